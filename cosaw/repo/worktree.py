@@ -89,6 +89,10 @@ class Worktree:
     def assume(self, commit: str) -> None:
         """Record that the files are those of `commit`, so that a checkout leaves them alone."""
         self._git("read-tree", "--reset", commit, env=self._env)
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Record the files that are as the index says, though git did not write them."""
         self._git("update-index", "-q", "--ignore-submodules", "--refresh", env=self._env)
 
     def tracked(self) -> set[str]:

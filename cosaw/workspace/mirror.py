@@ -52,6 +52,8 @@ class Original:
 
     root: Path
     entries: dict[str, Entry]  # parents first
+    # Where it describes a later state of `root`: files that a copy may keep, but cannot get there
+    later: frozenset[str] | None = None
 
 
 class Mirror:
@@ -63,14 +65,15 @@ class Mirror:
         self._inodes: dict[str, int] = {}  # of folders, whose content may move with them
         self._since = 0
 
-    def restore(self, original: Original, spare: Collection[str] = ()) -> None:
-        """Become equal to `original`, but leave the folders in `spare` as they are."""
+    def restore(self, original: Original, spare: Collection[str] = ()) -> bool:
+        """Become equal to `original`, but for the folders in `spare`. True if that took a copy."""
         if spare:
             below = tuple(f"{name}/" for name in spare)
             rest = {k: v for k, v in original.entries.items() if not k.startswith(below)}
             original = Original(original.root, rest)
-        if entries(self.root):
+        if entries(self.root) or original.later is not None:
             missing = original.entries.keys() - self._prune(original, spare)
+            missing -= original.later or set()
             written: Collection[str] = sorted(missing)  # parents first
             for name in written:
                 self._copy(original, name)
@@ -82,6 +85,37 @@ class Mirror:
             if stat.S_ISDIR(original.entries[name].mode):
                 self._inodes[name] = os.lstat(f"{self.root}/{name}").st_ino
         self._since = self.tick()
+        return bool(written)
+
+    def adopt(self, original: Original, names: set[str]) -> Original | None:
+        """`original` with these files as git has just left them, to be restored in its place.
+
+        None if a file has become a folder, or the other way round.
+        """
+        found, later = dict(original.entries), set()
+        for name in sorted(names | folders_of(names)):
+            before = found.get(name)
+            try:
+                now = os.lstat(f"{self.root}/{name}")
+            except FileNotFoundError:
+                found.pop(name, None)
+                continue
+            if before and stat.S_ISDIR(before.mode) != stat.S_ISDIR(now.st_mode):
+                return None
+            if stat.S_ISDIR(now.st_mode):
+                found[name] = Entry(now.st_mode, 0, 0, 0, False)
+                self._inodes[name] = now.st_ino
+            else:
+                found[name] = self._entry(now)
+                later.add(name)
+        self._entries, self._since = found, self.tick()
+        return Original(original.root, found, frozenset(later))
+
+    def backdate(self, original: Original, names: Collection[str]) -> None:
+        """Give files that are as in `original` again the times that they have there."""
+        for name in names:
+            if (entry := original.entries.get(name)) and not stat.S_ISDIR(entry.mode):
+                os.utime(self.root / name, ns=(entry.mtime, entry.mtime), follow_symlinks=False)
 
     def overlay(self, original: Original) -> None:
         """Take what is new in `original`, and remove nothing: the folder is in use."""
@@ -108,9 +142,12 @@ class Mirror:
                 if not mode & stat.S_IRUSR:
                     mode = grant(Path(item.path), stat.S_IRUSR)
                 located = relocate and name not in sources and self._names_slot(Path(item.path))
-                version = hash((str(self.root), now.st_ctime_ns))
-                found[name] = Entry(mode, now.st_size, now.st_mtime_ns, version, located)
+                found[name] = self._entry(now)._replace(mode=mode, located=located)
         return Original(self.root, found)
+
+    def _entry(self, now: os.stat_result) -> Entry:
+        version = hash((str(self.root), now.st_ctime_ns))
+        return Entry(now.st_mode, now.st_size, now.st_mtime_ns, version, False)
 
     def _untouched(self, entry: Entry | None, now: os.stat_result) -> bool:
         return (

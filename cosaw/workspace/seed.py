@@ -14,7 +14,7 @@ from cosaw.workspace.dependencies import Inputs, Watch
 from cosaw.workspace.files import entries, folders_of, inside, is_folder, remove, walk
 from cosaw.workspace.mirror import Original
 from cosaw.workspace.site import Site
-from cosaw.workspace.slots import Slot
+from cosaw.workspace.slots import Ahead, Slot
 
 LISTED_AT_MOST = 200
 # Compilers' caches in the private folder, all keyed by content.
@@ -39,11 +39,28 @@ class Seed:
 
         `live`: its sandbox is running, and keeps what it has put in the private folder.
         """
-        if slot.copy_of is not self:
+        if slot.copy_of is self:
+            return
+        if slot.ahead and slot.ahead.seed is self:
+            if slot.tree.restore(slot.ahead.tree):
+                slot.worktree.refresh()
+        else:
+            slot.ahead = None
             slot.tree.restore(self.tree)
-            (slot.private.overlay if live else slot.private.restore)(self.private)
             slot.worktree.assume(self.commit)
-            slot.copy_of = self
+        (slot.private.overlay if live else slot.private.restore)(self.private)
+        slot.copy_of = self
+
+    def advance(self, slot: Slot, written: set[str]) -> None:
+        """Let the next `fill` keep what a checkout has just changed, for the next to build on.
+
+        Nothing else may have written to the slot since it was filled.
+        """
+        products = (written | folders_of(written)) - self.tracked
+        # A checkout that dropped such a file again would not bring set-up's back.
+        if self.tree.entries.keys().isdisjoint(products):
+            tree = slot.tree.adopt(self.tree, written) if written else self.tree
+            slot.ahead = Ahead(self, tree, written) if tree else None
 
 
 def grow(site: Site, commit: str, setup: str | None, parent: Seed | None, stop: Stop) -> Seed:

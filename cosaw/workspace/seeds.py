@@ -6,10 +6,11 @@ import time
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from cosaw.repo.worktree import GITLINK, records
 from cosaw.stop import Stop
-from cosaw.workspace.dependencies import is_dependency_file
+from cosaw.workspace.dependencies import Inputs, is_dependency_file
 from cosaw.workspace.seed import Seed, grow, warmed
 from cosaw.workspace.site import Site
 from cosaw.workspace.slots import Slot
@@ -18,7 +19,16 @@ KEPT_AT_MOST = 6
 # A failure may be the network's, so it serves those who asked together and is then tried again.
 FAILURE_SECONDS = 20
 
-Difference = dict[str, str]  # path -> its mode and object, where these are not the base's
+_MODES = len(f"{GITLINK} {GITLINK}")
+
+Item = tuple[str, str]  # a path, and its mode and object
+
+
+class Difference(NamedTuple):
+    """Where a commit is not as the base."""
+
+    items: frozenset[Item]
+    state: frozenset[Item]  # those that call for another set-up
 
 
 class Seeds:
@@ -38,6 +48,18 @@ class Seeds:
             yield seed
         finally:
             self._release(seed)
+
+    def checkout(self, seed: Seed, slot: Slot, commit: str) -> None:
+        """Bring a copy of the seed to `commit`. Just the files that are not the seed's look new."""
+        ahead, slot.copy_of, slot.ahead = slot.ahead, None, None
+        slot.worktree.checkout(commit)
+        if ahead and (back := (ahead.written & seed.tracked) - self.between(seed, commit)):
+            slot.tree.backdate(seed.tree, back)
+            slot.worktree.refresh()
+
+    def between(self, seed: Seed, commit: str) -> set[str]:
+        """The paths in which `commit` differs from the seed's."""
+        return _paths(self._difference(seed.commit), self._difference(commit))
 
     def refill(self, slot: Slot) -> bool:
         """Make a slot a copy of the seed that was used last, the likeliest to be wanted next."""
@@ -70,7 +92,7 @@ class Seeds:
 
     def _find(self, commit: str, stop: Stop) -> Seed:
         difference = self._difference(commit)
-        state = self._state(difference)
+        state = difference.state
         with stop.calling(self._wake), self._lock:
             while True:
                 stop.check()
@@ -80,7 +102,7 @@ class Seeds:
                         self._users[seed] += 1
                         return seed
                 good = [seed for seed in self._seeds if not seed.failure]
-                kin = [seed for seed in good if self._state(self._seeds[seed]) == state]
+                kin = [seed for seed in good if self._seeds[seed].state == state]
                 # Until one set-up of this state has ended, nobody knows which commits it suits.
                 turn = commit if kin else state
                 if turn not in self._growing:
@@ -112,26 +134,25 @@ class Seeds:
         if seed.failure:
             return seed.commit == commit and time.monotonic() - seed.made < FAILURE_SECONDS
         theirs = self._seeds[seed]
-        return not any(
-            self._decisive(path, entry) or seed.inputs.touched_by(path, path not in seed.tracked)
-            for path, entry in ours.items() ^ theirs.items()
+        if ours.state != theirs.state:
+            return False
+        return seed.inputs == Inputs() or not any(
+            seed.inputs.touched_by(path, path not in seed.tracked) for path in _paths(ours, theirs)
         )
 
-    def _state(self, difference: Difference) -> Hashable:
-        return frozenset(item for item in difference.items() if self._decisive(*item))
-
     def _decisive(self, path: str, entry: str) -> bool:
-        if GITLINK in entry.split()[:2] or path.endswith(".gitattributes"):
+        if GITLINK in entry[:_MODES] or path.endswith(".gitattributes"):
             return True
         return bool(self._setup) and is_dependency_file(path)
 
     def _read_difference(self, commit: str) -> Difference:
         if commit == self._site.base:
-            return {}
-        items = records(
+            return Difference(frozenset(), frozenset())
+        found = records(
             self._site.git("diff-tree", "-r", "-z", "--no-renames", self._site.base, commit)
         )
-        return {path: entry[1:] for entry, path in zip(items[::2], items[1::2], strict=True)}
+        items = [(path, entry[1:]) for entry, path in zip(found[::2], found[1::2], strict=True)]
+        return Difference(frozenset(items), frozenset(i for i in items if self._decisive(*i)))
 
     def _release(self, seed: Seed) -> None:
         with self._lock:
@@ -146,6 +167,10 @@ class Seeds:
             self._lock.notify_all()
 
 
-def _attributes(difference: Difference) -> Difference:
+def _paths(one: Difference, other: Difference) -> set[str]:
+    return {path for path, _ in one.items ^ other.items}
+
+
+def _attributes(difference: Difference) -> set[Item]:
     """Attributes alter how files are written out, so no file is reused across a change in them."""
-    return {path: entry for path, entry in difference.items() if path.endswith(".gitattributes")}
+    return {(path, entry) for path, entry in difference.state if path.endswith(".gitattributes")}

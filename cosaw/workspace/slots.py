@@ -11,16 +11,18 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from cosaw.repo.worktree import Driver
-from cosaw.workspace.mirror import Mirror
+from cosaw.workspace.mirror import Mirror, Original
 
 log = logging.getLogger(__name__)
 
 # Removing large trees can take a minute, which the end of a run does not wait for.
 CLOSING_SECONDS = 3
+_AHEAD = 4  # places that only slots ahead of their seed can take
 _DELETE = 'rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }'
 
 
@@ -82,6 +84,14 @@ class Folder:
         return waiter
 
 
+class Ahead(NamedTuple):
+    """A copy of a seed that has kept the files of a later commit."""
+
+    seed: object
+    tree: Original
+    written: set[str]  # the paths that differ from the seed's
+
+
 class Slot:
     """A sandbox can write `tree` and `private`. The index and the owner lie beside them."""
 
@@ -93,6 +103,7 @@ class Slot:
         self.private.root.mkdir(exist_ok=True)
         self.worktree = driver.worktree(self.tree.root, folder.path / "index")
         self.copy_of: object = None  # the seed that it equals, until it is used
+        self.ahead: Ahead | None = None
 
     def own(self, owner: Owner | None) -> None:
         file = self.folder.path / "owner.json"
@@ -149,7 +160,10 @@ class Pool:
     def recycle(
         self, slot: Slot, clean: Callable[[], bool] | None, first: Callable[[], None] | None = None
     ) -> None:
-        """Run `first`, then keep the slot if there is room and `clean` succeeds."""
+        """Run `first`, then keep the slot if there is room and `clean` succeeds.
+
+        One that is ahead of its seed lacks the fewest files, so it is the first to be used again.
+        """
 
         def job(wanted: bool) -> Slot | None:
             try:
@@ -165,9 +179,13 @@ class Pool:
         slot.own(None)
         with self._lock:
             if not self._closed:
-                room = clean is not None and len(self._idle) < self._idle_at_most
+                most, place = self._idle_at_most, len(self._idle)
+                if slot.ahead:
+                    most, place = most + _AHEAD, 0
+                room = clean is not None and len(self._idle) < most
                 future = self._workers.submit(job, room)
-                self._idle += [future] if room else []
+                if room:
+                    self._idle.insert(place, future)
                 return
         job(False)
 

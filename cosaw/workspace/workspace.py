@@ -66,7 +66,8 @@ class Workspace:
                 seed.fill(slot, live=True)
                 products = seed.products
             self._seed = seed
-            lay_out(site, slot, products, self.name, base, start or base)
+            self._seeds.checkout(seed, slot, start or base)
+            lay_out(site, slot, products, self.name, base)
             self._own(Owner(name=self.name, base=base, since=slot.tree.tick()).making(products))
 
     def snapshot(self) -> Snapshot:
@@ -143,12 +144,9 @@ def lay_out(
     products: Iterable[str],
     name: str,
     base: str,
-    start: str,
     message: str = "",
 ) -> None:
-    """Turn a copy of a seed into a worktree of `start`."""
-    slot.copy_of = None
-    slot.worktree.checkout(start)
+    """Give a checkout its repository, with HEAD at `base`, and the user's ignored files."""
     hidden = [*products, *site.included.names]
     site.inner.write(slot.tree.root, name, base, slot.worktree.index, hidden, message)
     site.included.place(slot.tree.root)

@@ -159,7 +159,9 @@ class Workspaces:
         site, slot = self._site, self._copy(seed)
         sandbox, taken = None, False
         try:
-            lay_out(site, slot, seed.products, "check", commit, commit, TRIAL_MESSAGE)
+            self._seeds.checkout(seed, slot, commit)
+            seed.advance(slot, self._seeds.between(seed, commit))
+            lay_out(site, slot, seed.products, "check", commit, TRIAL_MESSAGE)
             sandbox = site.sandbox(site.unique("check"), slot, stop)
             done = sandbox.run(command, timeout=timeout, stop=stop)
             if warm and not done.killed:

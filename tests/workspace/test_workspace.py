@@ -1,4 +1,5 @@
 import os
+import random
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -95,6 +96,45 @@ def test_a_check_sees_nothing_of_an_earlier_check_or_agent(workspaces, tmp_path)
     assert says(spaces, head(repo), mess) == used
 
     assert says(spaces, head(repo), f"pwd; {look}") == f"{used}\n{clean}"
+
+
+def test_a_check_writes_only_what_has_changed_since_the_last_one(workspaces, tmp_path):
+    repo = make_repo(tmp_path / "big", {f"many/{n}": "" for n in range(600)})
+    spaces = workspaces(repo)
+    look = "stat -c '%n %i %z' new/a"
+    first = says(spaces, commit(repo, {"new/a": "a\n"}), look)
+    assert says(spaces, commit(repo, {"new/b": "b\n"}), f"test -f new/b && {look}") == first
+
+
+@pytest.mark.parametrize("seed", [1, 28])
+def test_a_recycled_check_sees_exactly_its_commit(workspaces, tmp_path, monkeypatch, seed):
+    monkeypatch.setattr("cosaw.workspace.workspaces.SMALL", 0)
+    chance, names = random.Random(seed), ["a", "b", "a/x", "b/x", "b/y/z", "c/x", "c/y", "made"]
+    repo = make_repo(tmp_path / "repo", {"README.md": "", "a": "base", "b/x": "base"})
+    spaces, trees = workspaces(repo, setup="printf set-up >made"), {}
+    files = {"README.md": "", "a": "base", "b/x": "base"}
+    if seed % 2:  # otherwise the seed is that of a later commit
+        says(spaces, head(repo), "true")
+    for number in range(12):
+        name = chance.choice(names)
+        gone = [n for n in files if f"{n}/".startswith(f"{name}/") or name.startswith(f"{n}/")]
+        if gone:
+            git(repo, "rm", "-q", *gone)
+        files = {n: text for n, text in files.items() if n not in gone}
+        files |= {name: f"v{number % 10}"} if chance.random() < 0.75 else {}
+        trees[commit(repo, files)] = {"made": "set-up"} | files
+    messes = ["rm -rf {0}", "chmod 600 {0}", "mv {0} t; mv c {0}", "rm -rf * .git", "true"]
+    messes += ["cp -p {0} t; printf vx >{0}; touch -r t {0}", "mkdir -p {0}; touch {0}/more"]
+    look = "find . -name .git -prune -o -type f -perm -444 -print -exec cat {} ';' -printf '\\n'"
+    look += "; find [a-c] -type d -empty 2>/dev/null"
+
+    for tree in chance.choices(list(trees), k=30):
+        mess = chance.choice(messes).format(chance.choice(names))
+        seen = says(spaces, tree, f"{look}; echo .; exec >/dev/null 2>&1; {mess}; true")
+        lines = seen.split("\n")[:-1]
+        assert dict(zip(lines[::2], lines[1::2], strict=True)) == {
+            f"./{name}": text for name, text in trees[tree].items()
+        }
 
 
 def test_checks_run_side_by_side_each_on_its_own_commit(workspaces, repo):
