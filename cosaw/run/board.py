@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -53,6 +54,7 @@ class Board:
         self._starting: set[str] = set()  # given a slot, and yet to put their agent to work
         self._requests: dict[str, _Request] = {}
         self._live: set[str] = set()  # dispatched, and neither landed nor dead
+        self._landings = {name: Future[None]() for name in graph.order if name not in self._landed}
 
     def batches(self, stop: Stop) -> Iterator[list[str]]:
         """Phases to prepare, a little ahead of their turn. Ends when none is left or running."""
@@ -107,10 +109,9 @@ class Board:
 
     def await_parents(self, phase: str, stop: Stop) -> None:
         """Until they have all landed."""
-        with stop.calling(self._notify), self._changed:
-            self._changed.wait_for(
-                lambda: stop.reason or self._landed.issuperset(self._graph.parents(phase))
-            )
+        for parent in self._graph.parents(phase):
+            if landing := self._landings.get(parent):
+                stop.result(landing)
         stop.check()
 
     def awaits(self, phase: str) -> bool:
@@ -137,6 +138,8 @@ class Board:
         with self._changing():
             self._landed.add(phase)
             self._leave(phase)
+        if landing := self._landings.pop(phase, None):
+            landing.set_result(None)
 
     def failed(self, phase: str) -> None:
         """It will not land, so neither will anything that depends on it."""
@@ -185,14 +188,15 @@ class Board:
     def _next_batch(self) -> list[str]:
         if self._undispatched.isdisjoint(self._unstarted):
             return []
-        ahead = self._slots + min(self._slots, 4)
+        ahead = min(self._slots, self._room) + min(self._slots, 4)
         ready = {name for name in self._unstarted if self._ready(name, self._depth)}
-        return [
-            name
+        first, later = (
+            heapq.nlargest(ahead, group, key=self._rank.__getitem__)
             for group in (ready, self._unstarted - ready)
-            for name in heapq.nlargest(ahead, group, key=self._rank.__getitem__)
-            if name in self._undispatched
-        ]
+        )
+        if len(first) == ahead:  # what ranks below all of these can be prepared while they work
+            later = [name for name in later if self._rank[name] > self._rank[first[-1]]]
+        return [name for name in (*first, *later) if name in self._undispatched]
 
     def _grant(self) -> None:
         """Longest remaining path first; then away from files that other agents are editing."""
@@ -202,24 +206,28 @@ class Board:
         asking = {
             name
             for name, request in self._requests.items()
-            if self._ready(name, 0 if request.settled else self._depth)
+            if (self._room or name in self._started)
+            and self._ready(name, 0 if request.settled else self._depth)
         }
+        if not asking:
+            return
         preparing = {
             name
             for name in self._unstarted - self._requests.keys()
-            if asking and self._ready(name, self._depth)
+            if self._ready(name, self._depth)
         }
         busy = Counter(path for name in self._working for path in self._files[name])
         line = sorted(asking | preparing, key=self._rank.__getitem__, reverse=True)
         held = 0  # slots left open for phases that are about to ask
-        while line and free:
+        while asking and free:
             name = next((n for n in line if busy.keys().isdisjoint(self._files[n])), line[0])
             line.remove(name)
+            asking.discard(name)
             if name in preparing:
                 held += 1
             elif held >= free and self._requests[name].patient:
                 continue
-            elif name in self._started or self._has_room(name):
+            elif name in self._started or (self._room and self._affordable(name, self._underway)):
                 free -= 1
                 self._working.add(name)
                 self._starting.add(name)
@@ -229,7 +237,7 @@ class Board:
                 continue
             busy.update(self._files[name])
 
-    def _has_room(self, phase: str) -> bool:
-        """Unlanded phases keep their sandboxes, so agents may not run far ahead of the queue."""
-        crowded = len(self._underway) >= 3 * self._slots + 8
-        return not crowded and self._affordable(phase, self._underway)
+    @property
+    def _room(self) -> int:
+        """How many more may start. Work far ahead of the queue grows stale and collides."""
+        return max(0, 3 * self._slots + 8 - len(self._underway))

@@ -82,6 +82,8 @@ class Build:
         queue = Queue(run.changes, ground.checks, line, project, landed, self._landed, run.stop)
         self.queue = resources.enter_context(closing(queue))
         resources.enter_context(relaying(run))
+        # Each phase begins with a request, and many at once would starve the SDK's import.
+        run.door.warm()
 
     @contextmanager
     def stop_for(self, phase: str) -> Iterator[Stop]:

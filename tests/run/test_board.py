@@ -70,6 +70,14 @@ def test_phases_that_expect_the_same_files_are_kept_apart_while_other_work_is_re
     assert starts(play(phases, during, slots=2))[2] == "b"
 
 
+def test_what_must_wait_for_many_others_is_not_prepared_early():
+    phases = [phase(f"p{n}", estimate=9) for n in range(30)]
+    phases += [phase(f"child{n}", f"p{n}") for n in range(30)]
+    prepared = []
+    play(phases, before=prepared.append)
+    assert not any(name.startswith("child") for name in prepared[:25]) and len(prepared) == 60
+
+
 @pytest.mark.parametrize("seed", range(25))
 def test_slots_order_and_depth_hold_on_any_graph(seed):
     chance = random.Random(seed)
