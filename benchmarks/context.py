@@ -119,14 +119,8 @@ def scale(folder):
     rows = [[name, at[30], at[300], f"{at[300] - at[30]:+,}"] for name, at in peaks.items()]
     table(["Peak context", "30 phases", "300 phases", "Change"], rows)
 
-    # The planner writes the plan, so it holds more of a longer one, up to its limit.
-    planner = peaks.pop("planner, plan")[300]
     growth = max(at[300] - at[30] for at in peaks.values())
-    rows = [
-        ("Most growth in a context that does not write the plan", growth, growth <= 10),
-        ("The context that writes it, under 50,000", planner, planner < 50_000),
-    ]
-    return report("From 30 phases to 300", rows)
+    return report("From 30 phases to 300", [("Most growth in any context", growth, growth <= 10)])
 
 
 def greedy_planner(request):

@@ -1,16 +1,21 @@
 """A plan on its way in: the planner's tools for giving one, and the batches so far."""
 
+from itertools import islice
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from cosaw.context.density import weight
 from cosaw.context.question import ToolError
+from cosaw.context.reading import take
 from cosaw.errors import InputError
 from cosaw.plan.mistakes import explain
 from cosaw.plan.model import Names, Phase, Plan, parse_plan
-from cosaw.text import tokens
+from cosaw.text import one_line, tokens
 from cosaw.untidy import Listed
+
+HELD = 30  # phases that one context may hold in full
 
 
 class Submission(Plan):
@@ -33,6 +38,10 @@ class Batch(BaseModel, extra="forbid"):
     remove: Names | None = Field(default=None, description="Ids of phases to take out again.")
 
 
+class Lookup(BaseModel, extra="forbid"):
+    text: str = Field(min_length=1, description="An id, a path or a phrase")
+
+
 class Trial(BaseModel, extra="forbid"):
     verify: str = Field(min_length=1)
     setup: str | None = None
@@ -43,10 +52,32 @@ class FreshContext(Exception):
 
 
 class Draft:
-    def __init__(self, room: int) -> None:
+    """However long the plan grows, no context holds more of it than its first phases come to."""
+
+    def __init__(self, most: int) -> None:
         self.phases: dict[str, Phase] = {}
-        self._room = room
-        self._written = 0
+        self._most = most
+        self._held = 0  # tokens of the plan in this context
+
+    def begin_context(self) -> str:
+        """The phases so far, for its opening: the newest in a line each, and older ones by id."""
+        room, lines = self._room, [_line(phase) for phase in self.phases.values()]
+        while len(lines) > 1 and weight("\n".join(lines)) > room * 2 // 3:
+            lines = lines[max(1, len(lines) // 8) :]
+        if older := [f"{id}," for id in islice(self.phases, len(self.phases) - len(lines))]:
+            named = take(older, room // 5)
+            rest = f" and {len(older) - len(named)} more" if named != older else ""
+            lines.insert(0, f"- {' '.join(named).rstrip(',')}{rest}; and then:")
+        self._held = weight(listed := "\n".join(lines))
+        return listed
+
+    def find(self, ask: Lookup) -> str:
+        text = ask.text.strip()
+        exact = [self.phases[text]] if text in self.phases else []
+        found = exact or [p for p in self.phases.values() if text.lower() in _whole(p).lower()]
+        lines = [*map(_whole, found[:3]), *take(map(_line, found[3:]), self._most // 8)]
+        more = [f"[and {len(found) - len(lines)} more]"] * (len(lines) < len(found))
+        return "\n".join(lines + more) or "No kept phase has that text."
 
     def add(self, batch: Batch) -> str:
         data = {"phases": batch.phases}
@@ -60,9 +91,8 @@ class Draft:
         for id in batch.remove or ():
             self.phases.pop(id, None)
         self.phases.update((phase.id, phase) for phase in phases)
-        self._written += tokens(batch.model_dump_json())
-        if self._written > self._room:
-            self._written = 0
+        self._held += sum(tokens(_whole(phase)) for phase in phases)
+        if self._held > self._room:
             raise FreshContext
         return f"The plan now has {len(self.phases)} phases. Add more, or call submit_plan."
 
@@ -76,3 +106,18 @@ class Draft:
             return parse_plan(data)
         except InputError as error:
             raise ToolError(str(error)) from None
+
+    @property
+    def _room(self) -> int:
+        if len(self.phases) < HELD:
+            return self._most
+        return min(self._most, sum(tokens(_whole(p)) for p in islice(self.phases.values(), HELD)))
+
+
+def _whole(phase: Phase) -> str:
+    return phase.model_dump_json(exclude_defaults=True)
+
+
+def _line(phase: Phase) -> str:
+    after = one_line(", ".join(phase.depends_on), 80) or "-"
+    return f"- {phase.id} (after: {after}): {one_line(phase.title, 100)}"

@@ -21,7 +21,7 @@ from cosaw.model.ledger import Caller
 from cosaw.plan.graph import Graph
 from cosaw.plan.model import Plan
 from cosaw.planning.checks import Check, Checks, TryCheck, Unfit, report
-from cosaw.planning.draft import Batch, Draft, FreshContext, Submission, Trial
+from cosaw.planning.draft import Batch, Draft, FreshContext, Lookup, Submission, Trial
 from cosaw.planning.stages import FILES, STAGES
 from cosaw.planning.writeup import write_up
 from cosaw.prompts import render
@@ -190,14 +190,14 @@ class Planner:
         for done, name in enumerate(sorted(texts, key=lambda name: len(texts[name]))):
             texts[name] = fit(texts[name], room // (len(texts) - done))
             room -= weight(texts[name])
-        so_far = list(draft.phases.values()) if draft else []
+        so_far = draft.begin_context() if draft else ""
         prompt = render(
             f"planning/{stage}",
             documents=texts,
             small=bool(re.search(r"(?im)^\W*size\W+small", _document(documents, "analysis"))),
             comment=fit(comment.strip(), self._limit // 20),
             previous=previous.to_yaml() if previous and not so_far else "",
-            so_far=self._listed(draft) if draft and so_far else "",
+            so_far=so_far,
             skills=clip(", ".join(Skills(self._git, self._base).names()), 300) if draft else "",
             agents=self._settings.agents,
             context=self._settings.context // 1000,
@@ -212,13 +212,6 @@ class Planner:
             turns=60 if draft else 25,
             shared=self._shared,
         )
-
-    def _listed(self, draft: Draft) -> str:
-        """The phases so far, in as much detail as fits."""
-        phases, limit = draft.phases.values(), self._free // 6
-        lines = [f"- {p.id} (after: {', '.join(p.depends_on) or '-'}): {p.title}" for p in phases]
-        text = "\n".join(lines)
-        return text if weight(text) <= limit else fit(", ".join(draft.phases), limit)
 
     def _tools(self, draft: Draft | None) -> list[Tool[Any]]:
         def trial(asked: Trial) -> str:
@@ -238,6 +231,12 @@ class Planner:
                 "Plan stage only: keep a batch of a large plan. An id given again is replaced.",
                 Batch,
                 draft.add if draft else _too_early,
+            ),
+            Tool(
+                "find_phases",
+                "Plan stage only: show the kept phases that mention a text.",
+                Lookup,
+                draft.find if draft else _too_early,
             ),
         ]
 

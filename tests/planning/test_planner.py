@@ -97,17 +97,32 @@ def test_a_faulty_plan_goes_back_with_the_reason(bench, faulty, reason):
     assert "Critical path: a → b (2 of 3" in write_up
 
 
-def test_a_large_plan_comes_in_batches_across_fresh_contexts(bench):
+@pytest.mark.parametrize("brief", ["Build it.", "Build it. " * 60])
+def test_a_large_plan_comes_in_batches_and_takes_no_more_context_than_30_phases(bench, brief):
     def script(request):
         given = max(map(int, re.findall(r"\bp(\d+)\b", request.text)), default=0)
-        batch = [phase(f"p{n}", brief="Build it. " * 30) for n in range(given + 1, given + 21)]
-        return call("add_phases", phases=batch) if given < 200 else submit(phase("end", "p1"))
+        batch = [phase(f"p{n}", brief=brief) for n in range(given + 1, given + 16)]
+        return call("add_phases", phases=batch) if given < 300 else submit(phase("end", "p1"))
 
     bench.model.script = script
     plan, _ = planner(bench).plan({})
-    assert len(plan.phases) == 201
-    assert len(bench.payloads) > 1
-    assert max(request.usage.prompt for request in bench.model.requests) < 20_000
+    assert len(plan.phases) == 301
+    sizes = [request.usage.prompt for request in bench.model.requests]
+    assert max(sizes) == sizes[2] < 20_000
+
+
+def test_kept_phases_that_the_context_does_not_show_can_be_found(bench):
+    phases = [phase(f"p{n}", brief=f"Write part{n}.py.") for n in range(200)]
+    asked = [call("find_phases", text=text) for text in ("p7", "PART12", "nowhere")]
+    bench.model.script = in_turn(
+        call("add_phases", phases=phases), asked[0] + asked[1] + asked[2], submit()
+    )
+    planner(bench).plan({})
+    last = bench.model.requests[-1]
+    one, many, none = (result.text for result in last.results)
+    assert "p0, p1," in last.first and "Build p199" in last.first and "p120" not in last.first
+    assert "Write part7.py." in one and "p70" not in one
+    assert all(f"p{n}" in many for n in (12, *range(120, 130))) and "No kept phase" in none
 
 
 def test_a_long_chain_is_questioned_once(bench):
