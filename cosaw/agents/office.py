@@ -13,6 +13,7 @@ from cosaw.agents.base import Desk
 from cosaw.agents.desk_tools import DeskTools
 from cosaw.agents.locker import Locker
 from cosaw.agents.log import Log
+from cosaw.agents.worktree_files import WorktreeFiles
 from cosaw.context.question import Tool
 from cosaw.errors import SandboxError
 from cosaw.mcp.audit import Audit
@@ -57,6 +58,7 @@ class Post:
         desk.folder.mkdir(parents=True, exist_ok=True)
         self.desk = desk
         self.log = Log(desk.log)
+        self.files = WorktreeFiles(desk.workspace.path, desk.workspace.sandbox.workdir)
         self._office = office
         self._desk_tools = DeskTools(desk, remember)
         self.said = self._desk_tools.said

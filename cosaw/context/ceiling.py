@@ -4,7 +4,7 @@ Tool output that the provider has not measured yet counts one token a byte. No t
 worse, so the limit holds for hashes and minified code as well as for prose.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pydantic import BaseModel, Field
 
@@ -20,6 +20,7 @@ _RESERVE = 500  # for the request that asks for a hand-over
 _WRAPPING = 40  # around each result
 _POINTER = 70  # the least that a result can be shortened to
 _WORTH_MASKING = 300
+SPARSE = 5  # bytes a token, where a low count is the safe one
 
 
 class Recall(BaseModel, extra="forbid"):
@@ -62,8 +63,9 @@ class Ceiling:
         if hopeless or (crowded and history.sent.size - history.floor > self.limit // 8):
             self.take_notes()
             reminder = render("context/masked", **self._noted())
-            # Each masking rewrites the cache, so one that leaves little room is not worth it.
-            target = min(self.limit // 2, mark * 3 // 5, self.usable - incoming - weight(reminder))
+            target = min(
+                masked_at_most(self.limit, mark), self.usable - incoming - weight(reminder)
+            )
             if hopeless or not self.mask(target):
                 self.hand_over()
                 return
@@ -82,17 +84,17 @@ class Ceiling:
     def mask(self, target: int) -> bool:
         """Mask all but the newest outputs in one batch, if that leaves at most `target` tokens."""
         history = self._history
-        stubs, freed, spared = [], 0, self.limit // 10 * BYTES_PER_TOKEN
-        for position, index, call, text in reversed(list(self._results())):
-            spared -= size(text)
-            if spared < 0 and size(text) > _WORTH_MASKING and position < history.sent.messages:
+        stubs, freed, results = [], 0, list(self._results())
+        for place in maskable([text for *_, text in results], self.limit):
+            position, index, call, text = results[place]
+            if position < history.sent.messages:
                 number = history.outputs[call["id"]].number
                 stub = f"[Masked. recall({number}) gives it back.]"
                 stubs.append((position, index, stub))
                 freed += size(text) - size(stub)
         # Only the sum was measured. Take a low rate for what goes, or the highest for what stays.
         stays = size(str(history.thoughtless)) - size(str(history.opening)) - freed
-        left = min(history.size - freed // 5, history.floor + stays)
+        left = min(history.size - freed // SPARSE, history.floor + stays)
         if not stubs or left > target:
             return False
         history.record("mask", stubs=stubs, size=left)
@@ -187,6 +189,20 @@ class Ceiling:
                 break
             page.append(line)
         return "\n".join(page) or f"Output {ask.output} has {len(lines)} lines."
+
+
+def maskable(outputs: Sequence[str], limit: int) -> Iterator[int]:
+    """The places of the outputs that are worth masking: all but the newest and the short."""
+    spared = limit // 10 * BYTES_PER_TOKEN
+    for place in reversed(range(len(outputs))):
+        spared -= size(outputs[place])
+        if spared < 0 and size(outputs[place]) > _WORTH_MASKING:
+            yield place
+
+
+def masked_at_most(limit: int, mark: int) -> int:
+    """Each masking rewrites the cache, so one that leaves little room is not worth it."""
+    return min(limit // 2, mark * 3 // 5)
 
 
 def _cost(shown: list[str]) -> int:

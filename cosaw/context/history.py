@@ -74,7 +74,7 @@ class History:
     @property
     def thoughtless(self) -> list[Block]:
         """The messages without their thinking."""
-        return [_without_thinking(message) for message in self.messages]
+        return [without_thinking(message) for message in self.messages]
 
     def record(self, kind: str, **facts: object) -> None:
         event = {"event": kind, "at": time.time(), **facts}
@@ -130,7 +130,7 @@ class History:
         self.sent = Sent(len(self.messages), prompt, event["started"], event["cached"])
         self.messages.append({"role": "assistant", "content": event["content"]})
         # Thinking is among the output tokens. Its signature is far larger, and costs nothing.
-        visible = _without_thinking(self.messages[-1])["content"]
+        visible = without_thinking(self.messages[-1])["content"]
         self.size = prompt + max(event["output"], weigh(visible))
         self.stop_reason, self.answered = event["stop_reason"], event["at"]
         self.turns += 1
@@ -169,7 +169,7 @@ def text_block(text: str) -> Block:
     return {"type": "text", "text": sendable(text)}
 
 
-def _without_thinking(message: Block) -> Block:
+def without_thinking(message: Block) -> Block:
     content = [block for block in message["content"] if not is_thinking(block)]
     return message | {"content": content or [text_block(NOTHING)]}
 

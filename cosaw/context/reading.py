@@ -117,10 +117,14 @@ def _read(files: Files, ask: Read, limit: int, numbered: bool) -> str:
         shown = page(limit // 4)
     last = start + len(shown) - 1
     shown.append(f"[Lines {start}-{last} of {len(lines)}. Give start and end to read others.]")
-    if rest := [f"{n}: {words[:160]}" for n, words in declarations if n > last]:
-        room = limit * 3 // 4 - 80
-        if len(take(rest, room)) < len(rest):
-            rest = [f"{n}: {words[:160]}" for n, words in declarations if words[:1] != " "]
-        fitting = take(rest, room)
-        shown += ["Outline:", *fitting, *["[more follow]"] * (len(fitting) < len(rest))]
-    return "\n".join(shown)
+    return "\n".join(shown + outline_after(declarations, last, limit * 3 // 4 - 80))
+
+
+def outline_after(declarations: Iterable[tuple[int, str]], last: int, room: int) -> list[str]:
+    """What is declared after line `last`; only the top level, if more takes over `room` tokens."""
+    later = [(n, words[:160]) for n, words in declarations if n > last]
+    rest = [f"{n}: {words}" for n, words in later]
+    if len(take(rest, room)) < len(rest):
+        rest = [f"{n}: {words}" for n, words in later if words[:1] != " "] or rest
+    fitting = take(rest, room)
+    return fitting and ["Outline:", *fitting, *["[more follow]"] * (len(fitting) < len(rest))]

@@ -26,7 +26,7 @@ _FINAL = {"x-should-retry": "false"}
 
 
 class Ticket:
-    """One agent's right to use the gateway. Its driver may change `limit` and clear `refusal`."""
+    """One agent's right to use the gateway. Its driver may set `limit`, `edit` and `refusal`."""
 
     def __init__(
         self, caller: Caller, stop: Stop, limit: int, route: Route | None, warmth: Warmth
@@ -36,6 +36,7 @@ class Ticket:
         self.limit = limit
         self.route = route
         self.warmth = warmth
+        self.edit: Callable[[Json], Json] = lambda body: body  # applied to each request
         self.context = 0  # the size of its last prompt, by the provider's count
         self.refusal: Exception | None = None  # why the door last turned it away
         self._held = ExitStack()
@@ -117,6 +118,7 @@ class Gateway:
         relay = partial(self._door.relay, ticket.caller, limit=ticket.limit, headers=headers)
         ticket.warmth.release()
         try:
+            body = ticket.edit(body)
             reply = relay(body, stop=ticket.stop, forward=forward if body.get("stream") else None)
         except Transient as fault:
             # The agent holds half a reply, so it alone can start again. It does on this error.

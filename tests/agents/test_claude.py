@@ -11,7 +11,7 @@ import pytest
 from cosaw.agents.completion import COMPLETE
 from cosaw.errors import OverBudget, ProviderDown, Stopped
 from cosaw.model.door import Door
-from cosaw.testing.script import Answer, call, done, fail, in_turn, say, usage_limit
+from cosaw.testing.script import Answer, call, done, fail, in_turn, say, think, usage_limit
 from tests.agents.office import BRIEF, order
 from tests.agents.outside import claude_site
 from tests.repos import commit
@@ -73,7 +73,8 @@ def test_it_works_takes_findings_and_mail_and_uses_its_tools(repo):
 
 def test_a_long_failure_is_kept_and_a_second_read_shows_what_changed(repo):
     lines = [f"line {n} of a module" for n in range(1, 301)]
-    commit(repo, {"a.txt": "\n".join(lines) + "\n"})
+    large = "".join(f"def f{n}():\n" + "    pass\n" * 40 for n in range(100))
+    commit(repo, {"a.txt": "\n".join(lines) + "\n", "t.tsv": "1\ta\n2\tb\n", "large.py": large})
     read = call("Read", file_path="a.txt")
     steps = [
         run("seq 20000; echo 'FAILED test_tick'; seq 20000; echo '1 failed'; exit 3"),
@@ -83,6 +84,9 @@ def test_a_long_failure_is_kept_and_a_second_read_shows_what_changed(repo):
         run("sed -i 's/^line 200 .*/moved/' a.txt"),
         read,
         read,
+        call("Read", file_path="t.tsv")
+        + call("Read", file_path="large.py")
+        + call(TOOL + "search", pattern="^moved"),
     ]
 
     def script(request):
@@ -94,14 +98,18 @@ def test_a_long_failure_is_kept_and_a_second_read_shows_what_changed(repo):
 
     with claude_site(repo, script) as site:
         site.hire().work(order())
-    long, short, first, cat, _, second, third, count = site.requests[-1].history
+    long, short, first, cat, _, second, third, table, page, found, count = site.requests[-1].history
     assert all(kept in long.text for kept in ("FAILED test_tick", "1 failed", "Exit code 3"))
     assert count.text == "40003"
     assert (short.text, short.error) == ("Exit code 4\nshort", True)
     assert "\nchanged\n" in cat.text and len(cat.text) < len(first.text) / 10
-    assert "\n150\tchanged\n" in second.text and "\n200\tmoved\n" in second.text
-    assert "\tline 100 " not in second.text and "\tline 250 " not in second.text
-    assert "\n100\tline 100 " in third.text and "\n250\tline 250 " in third.text
+    assert "\nchanged\n" in second.text and "\nmoved\n" in second.text
+    assert not any(f"line {n} " in second.text for n in (100, 175, 250))
+    assert third.text == first.text.replace(lines[149], "changed").replace(lines[199], "moved")
+    assert table.text == "1\ta\n2\tb\n"
+    assert page.text.startswith("def f0():") and "\n4060: def f99()" in page.text
+    assert "a.txt" in found.text and "200" in found.text
+    assert "cat -n" not in str(site.requests[-1].body["tools"])
 
 
 def test_phases_share_one_prefix_and_a_strong_order_takes_the_advisors_model(repo):
@@ -239,6 +247,44 @@ def test_after_a_long_review_a_large_context_is_left_behind(repo):
     assert fresh.turn == 0 and fresh.usage.prompt < site.requests[-2].usage.prompt / 3
     for words in ("Add a clock.", "it drifts", "ticks are in ms", "Added a clock."):
         assert words in fresh.first
+
+
+def test_old_output_is_masked_stays_in_reach_and_a_resume_keeps_the_thinking(repo):
+    commit(repo, {f"{n}.txt": f"page {n} has a line\n" * 180 for n in range(30)})
+    halted = []
+
+    def script(request):
+        if request.handover:
+            return think("Notes.") + say("Nearly done.")
+        if "[Masked" not in request.text:
+            return think("More.") + call("Read", file_path=f"{request.turn}.txt")
+        if "masked to make room" in request.last:
+            return think("Again.") + call("Read", file_path="0.txt")
+        if not halted:
+            halted.append(request)
+            return usage_limit()
+        if "was restarted" in request.last:
+            return run(f"head -1 {re.search('It is in (.+)]', request.history[1].text)[1]}")
+        return done()
+
+    with claude_site(repo, script, context=30_000, quota_wait=0) as site:
+        with pytest.raises(ProviderDown):
+            site.hire().work(order())
+        folder = site.last_desk.folder
+        site.door = Door(site.settings, site.store)
+        with (
+            closing(site.door),
+            site.staff().desk("elsewhere") as desk,
+            closing(site.agents.hire(replace(desk, folder=folder))) as agent,
+        ):
+            assert agent.work(order()).status == "complete"
+
+    *_, notes, masked, reread, resumed, last = site.requests
+    assert {each.status for each in site.requests} == {200, 429}
+    assert notes.handover and masked.usage.prompt < notes.usage.prompt / 2
+    assert "More." not in masked.text and "Again." in resumed.text
+    assert reread.last == "page 0 has a line\n" * 180
+    assert last.last == "page 1 has a line"
 
 
 def test_a_million_tokens_are_read_under_the_ceiling_and_nothing_is_forgotten(repo):

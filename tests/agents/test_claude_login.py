@@ -11,9 +11,10 @@ from cosaw.agents.claude.headless import HeadlessAsker
 from cosaw.context.question import Question, Tool, ToolError
 from cosaw.errors import InputError, ModelError, OverBudget, ProviderDown, Stopped
 from cosaw.model.ledger import Caller
-from cosaw.testing.script import call, fail, in_turn, say, usage_limit
+from cosaw.testing.script import call, done, fail, in_turn, say, usage_limit
 from tests.agents.office import order
 from tests.agents.outside import site
+from tests.repos import commit
 
 
 class Pick(BaseModel, extra="forbid"):
@@ -120,6 +121,17 @@ def test_an_agent_on_the_login_is_capped_in_tokens_and_its_commands_see_no_login
         assert len(made.requests) == len(made.store.calls()) <= 3
         assert "PATH=" in made.requests[1].last and made.model.key not in made.requests[1].text
         assert "own login" in made.agents.unmetered
+
+
+def test_on_the_login_a_second_read_keeps_true_line_numbers(logged_in, repo):
+    commit(repo, {"a.txt": "".join(f"line {n} of a module\n" for n in range(1, 301))})
+    read, edit = call("Read", file_path="a.txt"), "sed -i 's/^line [12]50 .*/changed/' a.txt"
+    with logged_in(in_turn(read, call("Bash", command=edit), read, done())) as made:
+        made.staff().hire().work(order())
+
+    second = made.requests[-1].last
+    assert "\n150\tchanged\n" in second and "\n250\tchanged\n" in second
+    assert "\tline 100 " not in second and "\tline 280 " not in second
 
 
 def test_what_a_login_needs_is_said_before_anything_starts(repo, monkeypatch):

@@ -17,7 +17,9 @@ from cosaw.agents.tmux_server import Gone
 from cosaw.agents.worktree_files import WorktreeFiles
 from cosaw.context.density import fit, weight
 from cosaw.context.explorer import READS_ALONE, explorer_tool
+from cosaw.context.files import StoppableFiles
 from cosaw.context.history import FACT
+from cosaw.context.reading import reading_tools
 from cosaw.errors import InputError
 from cosaw.model.door import ContextOverflow
 from cosaw.model.ledger import Caller
@@ -66,7 +68,9 @@ class ClaudeAgent:
         self._state = State.model_validate_json(self._file.read_bytes()) if kept else State()
         files = WorktreeFiles(desk.workspace.path, desk.workspace.sandbox.workdir)
         explore = explorer_tool(kit.asker, files, self._settings, desk.phase, desk.stop)
-        self._post = Post(kit.office, desk, self._remember, [explore])
+        readable = StoppableFiles(files, desk.stop)
+        _, search, _ = reading_tools(readable, limit=self._settings.context // 20)
+        self._post = Post(kit.office, desk, self._remember, [search, explore])
         self._post.said.update(self._state.said)
         if shared and not kept:
             self._open(shared[0], strong=False)
@@ -138,10 +142,11 @@ class ClaudeAgent:
                     raise
                 self._start_afresh(session, "")
                 return None
-        state.replies, state.pending = len(replies), after
+        state.replies = len(replies)
         if state.handing_over:
-            self._start_afresh(session, words or "")
+            self._make_room(session, words or "")
             return None
+        state.pending = after
         return self._judge(words)
 
     def _say(self, order: Order, session: Session) -> str | None:
@@ -208,6 +213,15 @@ class ClaudeAgent:
             last_words=fit(state.last_words, share),
         )
         return f"{order.brief}\n\n{carried}"
+
+    def _make_room(self, session: Session, notes: str) -> None:
+        """What was pending gave way to the request for these notes, and is still to be said."""
+        state = self._state
+        if notice := session.mask(state.pending):
+            state.notes = FACT.sub("", notes).strip() or state.notes
+            state.pending, state.handing_over = f"{notice}\n\n{state.pending}", False
+        else:
+            self._start_afresh(session, notes)
 
     def _start_afresh(self, session: Session, notes: str) -> None:
         state, replies = self._state, session.transcript.replies

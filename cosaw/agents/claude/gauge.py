@@ -40,6 +40,9 @@ class Gauge:
     def told(self, text: str) -> None:
         self._measured += weight(text)
 
+    def masked(self, freed: int) -> None:
+        self._measured -= freed
+
     def admits(self, call: ToolCall) -> bool:
         """Whether the call's result is sure to fit."""
         if self._most > self.mark and self._earlier and self._wait_for([call]):

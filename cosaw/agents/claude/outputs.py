@@ -1,10 +1,17 @@
 """Cheap reads for Claude Code: what its PostToolUse hook puts in place of a tool's output."""
 
+from contextlib import suppress
+
 from cosaw.agents.claude.hooks import ToolCall
 from cosaw.agents.locker import Locker
+from cosaw.context.files import Files
+from cosaw.context.outline import outline
+from cosaw.context.question import ToolError
+from cosaw.context.reading import outline_after
 from cosaw.context.shorten import fold, repeats, shorten, size
 from cosaw.context.toolbox import Block
 from cosaw.model.serving import Json
+from cosaw.text import BYTES_PER_TOKEN
 
 _SEARCHED = 4 * 2**20  # bytes at the end of an output in which failures are looked for
 _ERROR = 10_000  # Claude Code cuts a longer output of a failed command
@@ -29,10 +36,14 @@ printf '\\nExit code %s\\n' $code
 
 
 class Outputs:
-    """Knows what one session's context shows. `largest` is the most bytes in a result."""
+    """Knows what one session's context shows. `largest` is the most bytes in a result.
 
-    def __init__(self, locker: Locker, largest: int) -> None:
-        self._locker, self._largest = locker, largest
+    `numbered`: the model sees the numbers that Claude Code puts before the lines of a Read.
+    """
+
+    def __init__(self, locker: Locker, files: Files, largest: int, numbered: bool) -> None:
+        self._locker, self._files = locker, files
+        self._largest, self._numbered = largest, numbered
         self._seen: list[tuple[Block, str]] = []
         self._folded: Block | None = None
 
@@ -40,6 +51,10 @@ class Outputs:
         """The path, inside the sandbox, of the shell that Claude Code is to use."""
         script = _SHELL.format(longest=min(self._largest, _ERROR))
         return self._locker.write("bash", script, 0o700)
+
+    def forget(self) -> None:
+        """What the context showed has been masked."""
+        self._seen = []
 
     def trimmed(self, ran: ToolCall) -> Json | None:
         """The response that the model should get instead, if any."""
@@ -55,19 +70,33 @@ class Outputs:
                     self._folded, trimmed = call, response | {"stdout": folded}
                 self._seen.append((call, folded))
             case "Read", {"type": "text", "file": {"content": str(text), "startLine": int(start)}}:
-                skipped, lines = _narrowed(call, text.split("\n"), seen)
-                content = "\n".join(lines)
+                if self._numbered:
+                    skipped, content = _narrowed(call, text.split("\n"), seen)
+                else:
+                    skipped, content = 0, fold(call, text, seen) + self._outline(response["file"])
                 if content != text:
                     part = {
                         "content": content,
                         "startLine": start + skipped,
-                        "numLines": len(lines),
+                        "numLines": content.count("\n") + 1,
                     }
                     self._folded, trimmed = call, response | {"file": response["file"] | part}
                 self._seen.append((call, content))
             case "Write", _:
                 self._seen.append((call, str(ran.tool_input.get("content"))))
         return trimmed
+
+    def _outline(self, page: Json) -> str:
+        """For the rest of a file that Claude Code has cut short."""
+        if page.get("truncatedByTokenCap"):
+            room = min(self._largest // 4, self._largest - size(page["content"]) - 100)
+            with suppress(ToolError):
+                path = str(page.get("filePath"))
+                found = outline(path, self._files.read(path).decode(errors="replace"))
+                last = page["startLine"] + page["content"].count("\n")
+                if lines := outline_after(found, last, room // BYTES_PER_TOKEN):
+                    return "\n".join([f"\n[The page ends at line {last}.]", *lines])
+        return ""
 
     def _shortened(self, path: str, length: int) -> Json | None:
         name = path.removeprefix(f"{self._locker.inside}/")
@@ -81,9 +110,7 @@ class Outputs:
         return {"stdout": text, "stderr": "", "interrupted": False}
 
 
-def _narrowed(
-    call: Block, lines: list[str], seen: list[tuple[Block, str]]
-) -> tuple[int, list[str]]:
+def _narrowed(call: Block, lines: list[str], seen: list[tuple[Block, str]]) -> tuple[int, str]:
     """How many lines to skip, and those to show. They get numbered, so only the ends can go."""
     skipped, shown = 0, list(lines)
     for start, end, source in reversed(list(repeats(call, lines, seen))):
@@ -91,4 +118,4 @@ def _narrowed(
             skipped, shown = end - 1, [f"[Up to here, unchanged from {source} above]", *shown[end:]]
         elif lines[end + 2 :] in ([], [""]):
             shown[start:] = [f"[From here on, unchanged from {source} above]"]
-    return skipped, shown
+    return skipped, "\n".join(shown)

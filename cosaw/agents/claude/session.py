@@ -10,6 +10,7 @@ from pathlib import Path
 
 from cosaw.agents.claude import login
 from cosaw.agents.claude.binary import LOGIN
+from cosaw.agents.claude.editor import Editor
 from cosaw.agents.claude.gauge import Gauge
 from cosaw.agents.claude.hooks import HOOK_PATH, PAUSE, Event, answer_hook, deny, instead
 from cosaw.agents.claude.launch import Launch, transcript_name
@@ -18,6 +19,7 @@ from cosaw.agents.claude.terminal import LEAD_IN, Terminal
 from cosaw.agents.claude.transcript import Reply, Transcript
 from cosaw.agents.office import Office, Post
 from cosaw.agents.tmux import Tmux
+from cosaw.context.ceiling import masked_at_most
 from cosaw.context.density import weight
 from cosaw.context.question import Asker
 from cosaw.context.shorten import describe
@@ -78,8 +80,10 @@ class Session:
             cleanup.callback(self.transcript.finish)
             opening = _OVERHEAD + weight(system)
             self.gauge = Gauge(self.transcript, self._settings.context, opening, self._stop)
-            self._outputs = Outputs(self._locker, self.gauge.largest)
+            self._outputs = Outputs(self._locker, post.files, self.gauge.largest, bool(kit.login))
+            self._editor = Editor(post.locker("home"), id, self._settings.context)
             self._ticket = post.admit(caller, self._stop, self._route)
+            self._ticket.edit = self._editor.edit
             cleanup.callback(kit.tmux.end, post.desk.phase)
             cleanup.callback(self._ticket.revoke)
             self._pane = kit.tmux.start(post.desk.phase, self._command(id))
@@ -114,6 +118,17 @@ class Session:
         finally:
             self._speaking = False
         return self._words(self._endings.popleft())
+
+    def mask(self, following: str) -> str | None:
+        """The words that mask old output once they are said, unless too little room is gained."""
+        freed, words = self._editor.gain(), self._editor.notice
+        left = self.gauge.size - freed + weight(words + following)
+        if not freed or left > masked_at_most(self._settings.context, self.gauge.mark):
+            return None
+        self._post.log.remark(f"Masking old output in a context of {self.gauge.size:,} tokens.")
+        self.gauge.masked(freed)
+        self._outputs.forget()
+        return words
 
     def close(self) -> None:
         self._cleanup.close()
@@ -234,7 +249,7 @@ class Session:
         return {}
 
     def _permit(self, call: Event) -> Json:
-        reads = call.name in ("Bash", "Read", "install", "consult", "explore")
+        reads = call.name in ("Bash", "Read", "search", "install", "consult", "explore")
         if self._words_only or (reads and not self.gauge.admits(call)):
             return deny(render("outside/full"))
         if call.tool_input.get("allow_large"):
