@@ -22,6 +22,7 @@ import psutil
 from benchmarks import rival
 from benchmarks.graphs import FIX, REVIEW, SLOTS, Node, bound, graph
 from benchmarks.harness import COSAW, bench
+from cosaw.deployments import daemon
 from cosaw.testing.endpoint import ScriptedModel
 from cosaw.testing.request import Request
 from cosaw.testing.script import revise
@@ -161,23 +162,40 @@ def _seconds(repo: Path, *arguments: str) -> float:
     return median(once() for _ in range(5))
 
 
+def wide(folder: Path, seed: int, size: int, seconds: float = 0) -> Timed:
+    chance = random.Random(seed)
+    names = [f"p{number:03}" for number in range(size)]
+    parents = [chance.sample(names[: n - 127], 1) if n > 127 else [] for n in range(size)]
+    nodes = [Node(*pair, seconds, False) for pair in zip(names, parents, strict=True)]
+    _await_rest()
+    return build(folder, nodes, check=0, review=0, slots=64, weigh=bool(seconds))
+
+
+def _await_rest() -> None:
+    """The Prefect server may still be recording the last build, which would slow the next."""
+    server = psutil.Process(daemon.launch().pid)
+    while server.cpu_percent(0.5) > 15:
+        pass
+
+
 def scale(folder: Path, seed: int) -> None:
     print("\nWide plans with 64 slots, and instant reviews and checks")
-    for size, seconds in ((50, 0), (500, 0), (500, 10)):
-        chance = random.Random(seed)
-        names = [f"p{number:03}" for number in range(size)]
-        parents = [chance.sample(names[: n - 127], 1) if n > 127 else [] for n in range(size)]
-        nodes = [Node(*pair, seconds, False) for pair in zip(names, parents, strict=True)]
-        timed = build(folder, nodes, check=0, review=0, slots=64, weigh=bool(seconds))
-        spans = [(r.at, r.ended or 0) for r in timed.requests if r.role == "agent" and not r.turn]
-        live = max(sum(start <= at < end for start, end in spans) for at, _ in spans)
-        each = timed.from_first_call / size * 1000
-        print(
-            f"  {size} phases, agents of {seconds} s: {each:.0f} ms a phase;",
-            f"{live} agents at once in {timed.memory:.0f} MB;" if seconds else "",
-            f"cosaw status {_seconds(timed.repo, 'status'):.2f} s",
-            flush=True,
-        )
+    # A shared machine's speed drifts, so the small builds surround the large one.
+    builds = [(size, wide(folder, seed, size)) for size in (*[50] * 4, 500, *[50] * 4)]
+    small, (large,) = (
+        [timed.from_first_call / size * 1000 for size, timed in builds if size == wanted]
+        for wanted in (50, 500)
+    )
+    print(f"  50 phases: {fmean(small):.0f} ms a phase ({min(small):.0f}-{max(small):.0f})")
+    print(
+        f"  500 phases: {large:.0f} ms a phase, {large / fmean(small):.2f} times that", flush=True
+    )
+
+    timed = wide(folder, seed, 500, seconds=10)
+    spans = [(r.at, r.ended or 0) for r in timed.requests if r.role == "agent" and not r.turn]
+    live = max(sum(start <= at < end for start, end in spans) for at, _ in spans)
+    print(f"  500 phases, agents of 10 s: {live} agents at once in {timed.memory:.0f} MB")
+    print(f"  cosaw status: {_seconds(timed.repo, 'status'):.2f} s", flush=True)
 
 
 def large_repository(folder: Path) -> None:
