@@ -1,6 +1,5 @@
 """Which phase is prepared next, and which gets the next free agent slot."""
 
-import heapq
 import threading
 import time
 from collections import Counter
@@ -189,14 +188,13 @@ class Board:
         if self._undispatched.isdisjoint(self._unstarted):
             return []
         ahead = min(self._slots, self._room) + min(self._slots, 4)
-        ready = {name for name in self._unstarted if self._ready(name, self._depth)}
-        first, later = (
-            heapq.nlargest(ahead, group, key=self._rank.__getitem__)
-            for group in (ready, self._unstarted - ready)
-        )
-        if len(first) == ahead:  # what ranks below all of these can be prepared while they work
-            later = [name for name in later if self._rank[name] > self._rank[first[-1]]]
-        return [name for name in (*first, *later) if name in self._undispatched]
+        ready: list[str] = []
+        later: list[str] = []
+        for name in sorted(self._unstarted, key=self._rank.__getitem__, reverse=True):
+            (ready if self._ready(name, self._depth) else later).append(name)
+            if len(ready) == ahead:  # the rest can be prepared while these work
+                break
+        return [name for name in (*ready, *later[:ahead]) if name in self._undispatched]
 
     def _grant(self) -> None:
         """Longest remaining path first; then away from files that other agents are editing."""

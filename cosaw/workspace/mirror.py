@@ -52,8 +52,9 @@ class Original:
 
     root: Path
     entries: dict[str, Entry]  # parents first
-    # Where it describes a later state of `root`: files that a copy may keep, but cannot get there
-    later: frozenset[str] | None = None
+
+
+Adopted = dict[str, Entry | None]  # how a copy differs from its original; None for what is gone
 
 
 class Mirror:
@@ -65,57 +66,60 @@ class Mirror:
         self._inodes: dict[str, int] = {}  # of folders, whose content may move with them
         self._since = 0
 
-    def restore(self, original: Original, spare: Collection[str] = ()) -> bool:
-        """Become equal to `original`, but for the folders in `spare`. True if that took a copy."""
+    def restore(self, original: Original, spare: Collection[str] = ()) -> None:
+        """Become equal to `original`, but leave the folders in `spare` as they are."""
         if spare:
             below = tuple(f"{name}/" for name in spare)
             rest = {k: v for k, v in original.entries.items() if not k.startswith(below)}
             original = Original(original.root, rest)
-        if entries(self.root) or original.later is not None:
-            missing = original.entries.keys() - self._prune(original, spare)
-            missing -= original.later or set()
-            written: Collection[str] = sorted(missing)  # parents first
-            for name in written:
-                self._copy(original, name)
+        if entries(self.root):
+            written: Collection[str] = self._mend(original, spare)
         else:
             written = original.entries
             self._clone(original)
         self._entries = original.entries
-        for name in written:
-            if stat.S_ISDIR(original.entries[name].mode):
-                self._inodes[name] = os.lstat(f"{self.root}/{name}").st_ino
-        self._since = self.tick()
-        return bool(written)
+        self._note(original, written)
 
-    def adopt(self, original: Original, names: set[str]) -> Original | None:
-        """`original` with these files as git has just left them, to be restored in its place.
-
-        None if a file has become a folder, or the other way round.
-        """
-        found, later = dict(original.entries), set()
+    def adopt(self, names: set[str]) -> Adopted | None:
+        """These files as git has just left them. None if a file and a folder changed places."""
+        found: Adopted = {}
         for name in sorted(names | folders_of(names)):
-            before = found.get(name)
+            before = self._entries.get(name)
             try:
                 now = os.lstat(f"{self.root}/{name}")
             except FileNotFoundError:
-                found.pop(name, None)
+                found[name] = None
                 continue
             if before and stat.S_ISDIR(before.mode) != stat.S_ISDIR(now.st_mode):
                 return None
+            found[name] = self._entry(now)
             if stat.S_ISDIR(now.st_mode):
-                found[name] = Entry(now.st_mode, 0, 0, 0, False)
                 self._inodes[name] = now.st_ino
-            else:
-                found[name] = self._entry(now)
-                later.add(name)
-        self._entries, self._since = found, self.tick()
-        return Original(original.root, found, frozenset(later))
+        if found:
+            self._since = self.tick()
+        return found
 
-    def backdate(self, original: Original, names: Collection[str]) -> None:
-        """Give files that are as in `original` again the times that they have there."""
-        for name in names:
-            if (entry := original.entries.get(name)) and not stat.S_ISDIR(entry.mode):
-                os.utime(self.root / name, ns=(entry.mtime, entry.mtime), follow_symlinks=False)
+    def revert(self, original: Original, adopted: Adopted) -> bool:
+        """Undo all that came after `adopt`. True if a file had to be copied.
+
+        Adopted files that were touched are just removed: only git can write them again.
+        """
+        merged = {name: entry for name, entry in (original.entries | adopted).items() if entry}
+        later = Original(original.root, merged)
+        self._entries = later.entries
+        files = {name for name, entry in adopted.items() if entry and not stat.S_ISDIR(entry.mode)}
+        written = self._mend(later, (), files)
+        self._entries = original.entries
+        self._note(later, written)
+        return bool(written)
+
+    def backdate(self, original: Original, names: set[str]) -> bool:
+        """Give files that are as in `original` again their times there. False if there are none."""
+        known = {name: original.entries[name] for name in names if name in original.entries}
+        times = {name: entry.mtime for name, entry in known.items() if not stat.S_ISDIR(entry.mode)}
+        for name, mtime in times.items():
+            os.utime(self.root / name, ns=(mtime, mtime), follow_symlinks=False)
+        return bool(times)
 
     def overlay(self, original: Original) -> None:
         """Take what is new in `original`, and remove nothing: the folder is in use."""
@@ -148,6 +152,20 @@ class Mirror:
     def _entry(self, now: os.stat_result) -> Entry:
         version = hash((str(self.root), now.st_ctime_ns))
         return Entry(now.st_mode, now.st_size, now.st_mtime_ns, version, False)
+
+    def _mend(
+        self, original: Original, spare: Collection[str], skip: Collection[str] = ()
+    ) -> list[str]:
+        missing = original.entries.keys() - self._prune(original, spare) - set(skip)
+        for name in (written := sorted(missing)):  # parents first
+            self._copy(original, name)
+        return written
+
+    def _note(self, original: Original, written: Collection[str]) -> None:
+        for name in written:
+            if stat.S_ISDIR(original.entries[name].mode):
+                self._inodes[name] = os.lstat(f"{self.root}/{name}").st_ino
+        self._since = self.tick()
 
     def _untouched(self, entry: Entry | None, now: os.stat_result) -> bool:
         return (

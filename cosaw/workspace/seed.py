@@ -41,9 +41,9 @@ class Seed:
         """
         if slot.copy_of is self:
             return
-        if slot.ahead and slot.ahead.seed is self:
-            if slot.tree.restore(slot.ahead.tree):
-                slot.worktree.refresh()
+        if (ahead := slot.ahead) and ahead.seed is self and not live:
+            if slot.tree.revert(self.tree, ahead.files) or not ahead.indexed:
+                slot.worktree.assume(ahead.commit)
         else:
             slot.ahead = None
             slot.tree.restore(self.tree)
@@ -51,16 +51,21 @@ class Seed:
         (slot.private.overlay if live else slot.private.restore)(self.private)
         slot.copy_of = self
 
-    def advance(self, slot: Slot, written: set[str]) -> None:
-        """Let the next `fill` keep what a checkout has just changed, for the next to build on.
+    def advance(self, slot: Slot, commit: str, differing: set[str]) -> None:
+        """Check `commit` out in a copy that no sandbox has yet, so that the next `fill` keeps it.
 
-        Nothing else may have written to the slot since it was filled.
+        `differing` are the paths in which it is not as the seed's commit.
         """
-        products = (written | folders_of(written)) - self.tracked
-        # A checkout that dropped such a file again would not bring set-up's back.
-        if self.tree.entries.keys().isdisjoint(products):
-            tree = slot.tree.adopt(self.tree, written) if written else self.tree
-            slot.ahead = Ahead(self, tree, written) if tree else None
+        earlier, slot.copy_of, slot.ahead = slot.ahead, None, None
+        slot.worktree.checkout(commit)
+        back = (earlier.files.keys() & self.tracked) - differing if earlier else set()
+        if slot.tree.backdate(self.tree, back):
+            slot.worktree.refresh()
+        # A checkout that dropped a file which set-up makes too would not bring set-up's back.
+        untracked = (differing | folders_of(differing)) - self.tracked
+        if self.tree.entries.keys().isdisjoint(untracked):
+            files = slot.tree.adopt(differing)
+            slot.ahead = None if files is None else Ahead(self, commit, files)
 
 
 def grow(site: Site, commit: str, setup: str | None, parent: Seed | None, stop: Stop) -> Seed:

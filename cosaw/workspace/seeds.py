@@ -49,17 +49,8 @@ class Seeds:
         finally:
             self._release(seed)
 
-    def checkout(self, seed: Seed, slot: Slot, commit: str) -> None:
-        """Bring a copy of the seed to `commit`. Just the files that are not the seed's look new."""
-        ahead, slot.copy_of, slot.ahead = slot.ahead, None, None
-        slot.worktree.checkout(commit)
-        if ahead and (back := (ahead.written & seed.tracked) - self.between(seed, commit)):
-            slot.tree.backdate(seed.tree, back)
-            slot.worktree.refresh()
-
-    def between(self, seed: Seed, commit: str) -> set[str]:
-        """The paths in which `commit` differs from the seed's."""
-        return _paths(self._difference(seed.commit), self._difference(commit))
+    def advance(self, seed: Seed, slot: Slot, commit: str) -> None:
+        seed.advance(slot, commit, _paths(self._difference(seed.commit), self._difference(commit)))
 
     def refill(self, slot: Slot) -> bool:
         """Make a slot a copy of the seed that was used last, the likeliest to be wanted next."""

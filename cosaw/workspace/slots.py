@@ -16,13 +16,12 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from cosaw.repo.worktree import Driver
-from cosaw.workspace.mirror import Mirror, Original
+from cosaw.workspace.mirror import Adopted, Mirror
 
 log = logging.getLogger(__name__)
 
 # Removing large trees can take a minute, which the end of a run does not wait for.
 CLOSING_SECONDS = 3
-_AHEAD = 4  # places that only slots ahead of their seed can take
 _DELETE = 'rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }'
 
 
@@ -88,8 +87,9 @@ class Ahead(NamedTuple):
     """A copy of a seed that has kept the files of a later commit."""
 
     seed: object
-    tree: Original
-    written: set[str]  # the paths that differ from the seed's
+    commit: str
+    files: Adopted
+    indexed: bool = True  # the slot's index is still that commit's
 
 
 class Slot:
@@ -149,10 +149,10 @@ class Pool:
         return Slot(Folder.make(self._root), self._driver)
 
     def take(self) -> Slot:
-        """A clean slot if one is ready. Waiting for a large one beats filling a new one."""
+        """The newest clean slot, which lacks the fewest files. A large one is worth a wait."""
         with self._lock:
-            ready = [job for job in self._idle if job.done()] or (self._idle if self.large else [])
-            job = ready[0] if ready else None
+            ready = [job for job in self._idle if job.done()]
+            job = ready[-1] if ready else self._idle[0] if self._idle and self.large else None
             if job:
                 self._idle.remove(job)
         return (job and job.result()) or self.new()
@@ -160,10 +160,7 @@ class Pool:
     def recycle(
         self, slot: Slot, clean: Callable[[], bool] | None, first: Callable[[], None] | None = None
     ) -> None:
-        """Run `first`, then keep the slot if there is room and `clean` succeeds.
-
-        One that is ahead of its seed lacks the fewest files, so it is the first to be used again.
-        """
+        """Run `first`, then keep the slot if there is room and `clean` succeeds."""
 
         def job(wanted: bool) -> Slot | None:
             try:
@@ -179,13 +176,9 @@ class Pool:
         slot.own(None)
         with self._lock:
             if not self._closed:
-                most, place = self._idle_at_most, len(self._idle)
-                if slot.ahead:
-                    most, place = most + _AHEAD, 0
-                room = clean is not None and len(self._idle) < most
+                room = clean is not None and len(self._idle) < self._idle_at_most
                 future = self._workers.submit(job, room)
-                if room:
-                    self._idle.insert(place, future)
+                self._idle += [future] if room else []
                 return
         job(False)
 

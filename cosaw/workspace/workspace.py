@@ -43,6 +43,7 @@ class Workspace:
         self._on_close = on_close
         self._lock = threading.RLock()
         self._closed = False
+        self._unused = not self.adopted  # its first checkout comes before its sandbox
 
     @property
     def setup_failure(self) -> Completed | None:
@@ -56,6 +57,7 @@ class Workspace:
             if self._closed:
                 raise SandboxError(f"The workspace of {self.name} is closed.")
             earlier, self._owner = self._owner, None
+            unused, self._unused = self._unused, False
             slot.own(None)
             if earlier and seed is self._seed and not seed.submodules:
                 # Build caches and installed packages stay: times only move forward from here.
@@ -66,7 +68,12 @@ class Workspace:
                 seed.fill(slot, live=True)
                 products = seed.products
             self._seed = seed
-            self._seeds.checkout(seed, slot, start or base)
+            if unused:
+                self._seeds.advance(seed, slot, start or base)
+            else:
+                slot.copy_of = None
+                slot.ahead = slot.ahead and slot.ahead._replace(indexed=False)
+                slot.worktree.checkout(start or base)
             lay_out(site, slot, products, self.name, base)
             self._own(Owner(name=self.name, base=base, since=slot.tree.tick()).making(products))
 

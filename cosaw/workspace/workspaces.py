@@ -159,8 +159,7 @@ class Workspaces:
         site, slot = self._site, self._copy(seed)
         sandbox, taken = None, False
         try:
-            self._seeds.checkout(seed, slot, commit)
-            seed.advance(slot, self._seeds.between(seed, commit))
+            self._seeds.advance(seed, slot, commit)
             lay_out(site, slot, seed.products, "check", commit, TRIAL_MESSAGE)
             sandbox = site.sandbox(site.unique("check"), slot, stop)
             done = sandbox.run(command, timeout=timeout, stop=stop)

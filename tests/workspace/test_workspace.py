@@ -2,6 +2,7 @@ import os
 import random
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -130,6 +131,10 @@ def test_a_recycled_check_sees_exactly_its_commit(workspaces, tmp_path, monkeypa
 
     for tree in chance.choices(list(trees), k=30):
         mess = chance.choice(messes).format(chance.choice(names))
+        if chance.random() < 0.3:
+            with closing(spaces.open("phase", chance.choice(list(trees)), Stop())) as workspace:
+                workspace.checkout(chance.choice(list(trees)))
+                sh(workspace, f"{mess}; true")
         seen = says(spaces, tree, f"{look}; echo .; exec >/dev/null 2>&1; {mess}; true")
         lines = seen.split("\n")[:-1]
         assert dict(zip(lines[::2], lines[1::2], strict=True)) == {
