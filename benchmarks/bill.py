@@ -244,7 +244,7 @@ def main():
             profile(f"{given.phases} phases, {side}", plan[side])
     if given.profile:
         profile("The fix, builtin", fix["builtin"])
-    sys.exit(not verdicts["builtin"])
+    sys.exit(not all(verdicts.values()))
 
 
 if __name__ == "__main__":
