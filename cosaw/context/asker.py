@@ -82,6 +82,9 @@ def _converse(
             miss = ""
             turns += 1
             goes_on = True
+            conversation.run_tools()
+            if not any(history.outputs[call["id"]].failed for call in calls):
+                question.after_turn()
         elif calls:
             miss, refusal = "it kept calling tools", time_up
         else:

@@ -35,6 +35,8 @@ class Question:
     tools: Sequence[Tool[Any]] = ()
     turns: int = 30  # tool turns, after which the model is told to answer
     shared: str = ""  # text before the prompt that several questions have in common
+    # Called once all of a turn's tool calls have succeeded. It may raise, to give up the context.
+    after_turn: Callable[[], None] = lambda: None
 
 
 class Asker(Protocol):

@@ -52,12 +52,13 @@ class FreshContext(Exception):
 
 
 class Draft:
-    """However long the plan grows, no context holds more of it than its first phases come to."""
+    """While the plan grows, no context holds more of it than its first phases come to."""
 
     def __init__(self, most: int) -> None:
         self.phases: dict[str, Phase] = {}
+        self.mending = False  # after a comment or a refusal
         self._most = most
-        self._held = 0  # tokens of the plan in this context
+        self._listed = self._added = 0  # tokens of the plan in this context
 
     def begin_context(self) -> str:
         """The phases so far, for its opening: the newest in a line each, and older ones by id."""
@@ -68,13 +69,15 @@ class Draft:
             named = take(older, room // 5)
             rest = f" and {len(older) - len(named)} more" if named != older else ""
             lines.insert(0, f"- {' '.join(named).rstrip(',')}{rest}; and then:")
-        self._held = weight(listed := "\n".join(lines))
+        self._listed, self._added = weight(listed := "\n".join(lines)), 0
         return listed
 
     def find(self, ask: Lookup) -> str:
         text = ask.text.strip()
-        exact = [self.phases[text]] if text in self.phases else []
-        found = exact or [p for p in self.phases.values() if text.lower() in _whole(p).lower()]
+        if text in self.phases:
+            found = [self.phases[text], *(p for p in self.phases.values() if text in p.depends_on)]
+        else:
+            found = [p for p in self.phases.values() if text.lower() in _whole(p).lower()]
         lines = [*map(_whole, found[:3]), *take(map(_line, found[3:]), self._most // 8)]
         more = [f"[and {len(found) - len(lines)} more]"] * (len(lines) < len(found))
         return "\n".join(lines + more) or "No kept phase has that text."
@@ -91,10 +94,13 @@ class Draft:
         for id in batch.remove or ():
             self.phases.pop(id, None)
         self.phases.update((phase.id, phase) for phase in phases)
-        self._held += sum(tokens(_whole(phase)) for phase in phases)
-        if self._held > self._room:
-            raise FreshContext
+        self._added += sum(tokens(_whole(phase)) for phase in phases)
         return f"The plan now has {len(self.phases)} phases. Add more, or call submit_plan."
+
+    def check_room(self) -> None:
+        """The list of phases cannot say how far a mend has got, so that takes a full hand-over."""
+        if self._added and self._listed + self._added > self._room and not self.mending:
+            raise FreshContext
 
     def whole(self, submission: Submission, goal: str) -> Plan:
         """A submitted phase replaces one of the same id from a batch."""

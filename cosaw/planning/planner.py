@@ -79,6 +79,7 @@ class Planner:
     ) -> tuple[Plan, str]:
         """The plan, with the set-up and check that the build must use, and its write-up."""
         draft = Draft(self._free // 4)
+        draft.mending = previous is not None
         if previous and weight(previous.to_yaml()) > self._free // 6:
             draft.phases = {phase.id: phase for phase in previous.phases}
         valid: list[tuple[Plan, Check]] = []
@@ -86,7 +87,7 @@ class Planner:
 
         def submit(submission: Submission) -> str:
             nonlocal unfit
-            unfit = None
+            unfit, draft.mending = None, True
             plan = self._briefable(draft.whole(submission, self._goal))
             try:
                 check = self._checks.settle(plan.setup, plan.verify, plan.starts_red)
@@ -108,7 +109,9 @@ class Planner:
             drafts.add(state)
             question = self._question("plan", documents, comment, draft, previous)
             try:
-                self._asker.decide(question, _submit_plan(submit))
+                self._asker.decide(
+                    replace(question, after_turn=draft.check_room), _submit_plan(submit)
+                )
             except FreshContext:
                 continue
             except ModelError as error:

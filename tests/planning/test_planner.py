@@ -2,8 +2,10 @@ import json
 import re
 
 import pytest
+import yaml
 
 from cosaw.errors import InputError
+from cosaw.plan.model import parse_plan
 from cosaw.planning.planner import Planner
 from cosaw.planning.stages import STAGES
 from cosaw.sandbox.base import Completed
@@ -113,6 +115,7 @@ def test_a_large_plan_comes_in_batches_and_takes_no_more_context_than_30_phases(
 
 def test_kept_phases_that_the_context_does_not_show_can_be_found(bench):
     phases = [phase(f"p{n}", brief=f"Write part{n}.py.") for n in range(200)]
+    phases[90]["depends_on"] = ["p7"]
     asked = [call("find_phases", text=text) for text in ("p7", "PART12", "nowhere")]
     bench.model.script = in_turn(
         call("add_phases", phases=phases), asked[0] + asked[1] + asked[2], submit()
@@ -121,8 +124,55 @@ def test_kept_phases_that_the_context_does_not_show_can_be_found(bench):
     last = bench.model.requests[-1]
     one, many, none = (result.text for result in last.results)
     assert "p0, p1," in last.first and "Build p199" in last.first and "p120" not in last.first
-    assert "Write part7.py." in one and "p70" not in one
+    assert "Write part7.py." in one and "p90" in one and "p70" not in one
     assert all(f"p{n}" in many for n in (12, *range(120, 130))) and "No kept phase" in none
+
+
+def many(count):
+    brief = "Add the handler with its validation and error cases, and test it. " * 3
+    return [phase(f"p{n}", brief=brief) for n in range(count)]
+
+
+def batch_of(phases, turn):
+    batch = phases[15 * turn : 15 * turn + 15]
+    return call("add_phases", phases=batch) if batch else call("submit_plan")
+
+
+def test_every_batch_of_one_reply_is_kept_or_refused_aloud(bench):
+    first, second, third, fourth = (batch_of(many(60), turn) for turn in range(4))
+    faulty = call("add_phases", phases=[{"id": "late"}])
+    bench.model.script = in_turn(first + second + third + faulty + fourth, call("submit_plan"))
+    plan, _ = planner(bench).plan({})
+    assert len(plan.phases) == 60
+    assert [each.error for each in bench.model.requests[-1].results].count(True) == 1
+
+
+@pytest.mark.parametrize("count", [60, 120])
+def test_a_comment_on_a_large_plan_is_followed_to_the_end(bench, count):
+    def script(request):
+        shown = re.search(r"<earlier-plan>\n(.*)</earlier-plan>", request.first, re.DOTALL)
+        phases = yaml.safe_load(shown[1])["phases"] if shown else many(count)
+        return batch_of([each | {"title": "Log it"} for each in phases], request.turn)
+
+    bench.model.script = script
+    previous = parse_plan({"goal": GOAL, "phases": many(count)})
+    plan, _ = planner(bench).plan({}, "Each must log.", previous)
+    assert [each.title for each in plan.phases] == ["Log it"] * count
+
+
+def test_a_refusal_stays_in_sight_while_a_large_plan_is_mended(bench):
+    flat = many(120)
+    chain = [flat[0], *(each | {"depends_on": [f"p{n}"]} for n, each in enumerate(flat[1:]))]
+
+    def script(request):
+        if "already kept" not in request.first:
+            return call("add_phases", phases=chain)
+        doubted = "p0 > p1" in request.text
+        return batch_of(flat, request.turn - 1) if doubted else call("submit_plan")
+
+    bench.model.script = script
+    plan, _ = planner(bench).plan({})
+    assert len(plan.phases) == 120 and not any(each.depends_on for each in plan.phases)
 
 
 def test_a_long_chain_is_questioned_once(bench):
