@@ -258,28 +258,35 @@ def test_old_output_is_masked_stays_in_reach_and_a_resume_keeps_the_thinking(rep
             return think("Notes.") + say("Nearly done.")
         if "[Masked" not in request.text:
             return think("More.") + call("Read", file_path=f"{request.turn}.txt")
-        if "masked to make room" in request.last:
-            return think("Again.") + call("Read", file_path="0.txt")
-        if not halted:
-            halted.append(request)
+        noticed = "masked to make room" in request.last
+        if noticed not in halted:  # once at the masking, and once after it
+            halted.append(noticed)
             return usage_limit()
+        if noticed:
+            return think("Again.") + call("Read", file_path="0.txt")
         if "was restarted" in request.last:
             return run(f"head -1 {re.search('It is in (.+)]', request.history[1].text)[1]}")
         return done()
+
+    def resume(name):
+        site.door = Door(site.settings, site.store)
+        with (
+            closing(site.door),
+            site.staff().desk(name) as desk,
+            closing(site.agents.hire(replace(desk, folder=folder))) as agent,
+        ):
+            return agent.work(order())
 
     with claude_site(repo, script, context=30_000, quota_wait=0) as site:
         with pytest.raises(ProviderDown):
             site.hire().work(order())
         folder = site.last_desk.folder
-        site.door = Door(site.settings, site.store)
-        with (
-            closing(site.door),
-            site.staff().desk("elsewhere") as desk,
-            closing(site.agents.hire(replace(desk, folder=folder))) as agent,
-        ):
-            assert agent.work(order()).status == "complete"
+        with pytest.raises(ProviderDown):
+            resume("elsewhere")
+        assert resume("further").status == "complete"
 
-    *_, notes, masked, reread, resumed, last = site.requests
+    *_, notes, _, masked, reread, resumed, last = site.requests
+    assert sum(each.handover for each in site.requests) == 1
     assert {each.status for each in site.requests} == {200, 429}
     assert notes.handover and masked.usage.prompt < notes.usage.prompt / 2
     assert "More." not in masked.text and "Again." in resumed.text

@@ -39,6 +39,7 @@ class State(BaseModel):
     pending: str = ""  # what is being said, or is to be said next
     replies: int = 0  # how many the session had before that
     handing_over: bool = False
+    freed: int = 0  # tokens that were masked since the last reply, whose usage still counts them
     turns: int = 0
     nudges: int = 0
     read: int = 0  # tokens of tool output
@@ -111,7 +112,9 @@ class ClaudeAgent:
             session.close()
 
     def _begin(self, order: Order) -> None:
-        state, session = self._state, self._open(order.shared, order.strong)
+        state = self._state
+        state.freed = 0
+        session = self._open(order.shared, order.strong)
         if (
             state.outcome
             and session.cold(state.ended)
@@ -142,7 +145,7 @@ class ClaudeAgent:
                     raise
                 self._start_afresh(session, "")
                 return None
-        state.replies = len(replies)
+        state.replies, state.freed = len(replies), 0
         if state.handing_over:
             self._make_room(session, words or "")
             return None
@@ -217,7 +220,8 @@ class ClaudeAgent:
     def _make_room(self, session: Session, notes: str) -> None:
         """What was pending gave way to the request for these notes, and is still to be said."""
         state = self._state
-        if notice := session.mask(state.pending):
+        if masked := session.mask(state.pending):
+            notice, state.freed = masked
             state.notes = FACT.sub("", notes).strip() or state.notes
             state.pending, state.handing_over = f"{notice}\n\n{state.pending}", False
         else:
@@ -234,7 +238,7 @@ class ClaudeAgent:
         else:
             state.last_words = render("outside/last", words=texts[-2], steps=session.steps)
         state.session, state.replies, state.pending = str(uuid.uuid4()), 0, ""
-        state.handing_over = False
+        state.handing_over, state.freed = False, 0
 
     def _open(self, shared: str, strong: bool) -> Session:
         """The running session, unless it was started ahead of time on a wrong guess, or died."""
@@ -246,6 +250,8 @@ class ClaudeAgent:
         desk, id = self._desk, self._state.session
         caller = Caller("agent", "agent", f"{desk.phase}/{id[:8]}", desk.phase, strong)
         self._session = Session(self._kit, self._post, id, caller, system, self._turn_taken)
+        if len(self._session.transcript.replies) == self._state.replies:
+            self._session.gauge.masked(self._state.freed)
         return self._session
 
     def _turn_taken(self, read: int) -> bool:

@@ -13,8 +13,11 @@ from cosaw.context.shorten import size
 from cosaw.model.serving import Json, blocks_of
 from cosaw.prompts import render
 
-_NUMBER = re.compile(r"^ *\d+[\t→]", re.MULTILINE)
-_ABOUT_NUMBERS = re.compile(r"^.*cat -n.*\n| ?Strip the Read line prefix[^.]*\.", re.MULTILINE)
+# An empty last line may have had its tab trimmed.
+_NUMBER = re.compile(r"^ *\d+(?:[\t→]|\Z|(?=\n\n<system-reminder>))", re.MULTILINE)
+_ABOUT_NUMBERS = re.compile(
+    r"^.*(?:cat -n|line number prefix).*\n| ?Strip the Read line prefix[^.]*\.", re.MULTILINE
+)
 
 
 class Editor:
@@ -32,7 +35,7 @@ class Editor:
         notices = (
             place
             for place, message in enumerate(messages)
-            if message["role"] == "user" and self._folder in said(message)
+            if message["role"] == "user" and self.notice in said(message)
         )
         end = max(notices, default=0)
         for number, result, text in self._maskable(messages[:end]):

@@ -119,8 +119,8 @@ class Session:
             self._speaking = False
         return self._words(self._endings.popleft())
 
-    def mask(self, following: str) -> str | None:
-        """The words that mask old output once they are said, unless too little room is gained."""
+    def mask(self, following: str) -> tuple[str, int] | None:
+        """The words that mask old output once said, and the tokens gained, if those are enough."""
         freed, words = self._editor.gain(), self._editor.notice
         left = self.gauge.size - freed + weight(words + following)
         if not freed or left > masked_at_most(self._settings.context, self.gauge.mark):
@@ -128,7 +128,7 @@ class Session:
         self._post.log.remark(f"Masking old output in a context of {self.gauge.size:,} tokens.")
         self.gauge.masked(freed)
         self._outputs.forget()
-        return words
+        return words, freed
 
     def close(self) -> None:
         self._cleanup.close()
