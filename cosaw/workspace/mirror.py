@@ -114,12 +114,15 @@ class Mirror:
         return bool(written)
 
     def backdate(self, original: Original, names: set[str]) -> bool:
-        """Give files that are as in `original` again their times there. False if there are none."""
+        """Give files that are as in `original` again their times and modes. False if none."""
         known = {name: original.entries[name] for name in names if name in original.entries}
-        times = {name: entry.mtime for name, entry in known.items() if not stat.S_ISDIR(entry.mode)}
-        for name, mtime in times.items():
-            os.utime(self.root / name, ns=(mtime, mtime), follow_symlinks=False)
-        return bool(times)
+        files = {name: entry for name, entry in known.items() if not stat.S_ISDIR(entry.mode)}
+        for name, entry in files.items():
+            path = self.root / name
+            os.utime(path, ns=(entry.mtime, entry.mtime), follow_symlinks=False)
+            if stat.S_ISREG(entry.mode) and not path.is_symlink():
+                path.chmod(stat.S_IMODE(entry.mode))
+        return bool(files)
 
     def overlay(self, original: Original) -> None:
         """Take what is new in `original`, and remove nothing: the folder is in use."""

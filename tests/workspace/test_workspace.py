@@ -107,6 +107,14 @@ def test_a_check_writes_only_what_has_changed_since_the_last_one(workspaces, tmp
     assert says(spaces, commit(repo, {"new/b": "b\n"}), f"test -f new/b && {look}") == first
 
 
+def test_a_recycled_check_has_the_modes_that_set_up_gave(workspaces, repo, monkeypatch):
+    monkeypatch.setattr("cosaw.workspace.workspaces.SMALL", 0)
+    base, spaces = commit(repo, {"key": "1\n"}), workspaces(repo, setup="chmod 600 key")
+    assert says(spaces, base, "stat -c %a key") == "600"
+    says(spaces, commit(repo, {"key": "2\n"}), "true")
+    assert says(spaces, base, "stat -c %a key") == "600"
+
+
 @pytest.mark.parametrize("seed", [1, 28])
 def test_a_recycled_check_sees_exactly_its_commit(workspaces, tmp_path, monkeypatch, seed):
     monkeypatch.setattr("cosaw.workspace.workspaces.SMALL", 0)
