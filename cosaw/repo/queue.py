@@ -12,8 +12,6 @@ from cosaw.repo.checks import Checked, Checks, Key
 from cosaw.repo.landing import Line
 from cosaw.stop import Stop
 
-LONG_LINE = 12
-
 
 @dataclass(frozen=True)
 class Verdict:
@@ -91,11 +89,6 @@ class Queue:
             if entry in self._entries:
                 self._entries.remove(entry)
         self._wake.set()
-
-    def far_back(self, entry: Entry) -> bool:
-        """Whether a long line of changes waits ahead of it."""
-        with self._lock:
-            return entry in self._entries[LONG_LINE:]
 
     def position(self) -> tuple[str, Collection[str]]:
         """The tip, and the phases that are in it."""

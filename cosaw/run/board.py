@@ -237,5 +237,5 @@ class Board:
 
     @property
     def _room(self) -> int:
-        """How many more may start. Work far ahead of the queue grows stale and collides."""
+        """How many more may start. Unlanded phases keep their sandboxes, and grow stale."""
         return max(0, 3 * self._slots + 8 - len(self._underway))

@@ -46,8 +46,6 @@ def land(job: Job, entry: Entry, reviews: Mapping[str, Review]) -> None:
         return
     job.update(verdict=reviews["final"].summary)
     job.show("queued")
-    if job.build.queue.far_back(entry):
-        job.leave_seat()
     job.build.board.await_parents(job.id, job.stop)
     if _promise_broken(job, entry, judged):
         return

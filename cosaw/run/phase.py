@@ -60,12 +60,6 @@ class Job:
             self._seat = self.build.crew.seat(self.id, self.facts.session, mounts, self.stop)
         return self._seat
 
-    def leave_seat(self) -> None:
-        """Free the sandbox. An agent that is needed again goes on in a new one."""
-        seat, self._seat = self._seat, None
-        if seat:
-            seat.close()
-
     def update(self, **changes: object) -> PhaseFacts:
         return self.run.store.update_phase(self.id, **changes)
 
@@ -153,7 +147,9 @@ class Job:
         if facts.commits:
             self.run.refs.keep(facts.commits[-1])
         self.run.store.put_phase(facts.model_copy(update=changes))
-        self.leave_seat()
+        seat, self._seat = self._seat, None
+        if seat:
+            seat.close()
 
     def close(self) -> None:
         """Work is on a ref before its worktree goes."""

@@ -51,20 +51,6 @@ def test_phases_that_pass_alone_and_fail_together_never_make_dev_red(repo):
     assert "TAKEN-80" in repairer and "where the two disagree" in repairer
 
 
-def test_a_phase_that_gave_up_its_sandbox_in_a_long_queue_goes_back_to_its_agent(repo, monkeypatch):
-    monkeypatch.setattr("cosaw.repo.queue.LONG_LINE", 0)
-    fix = Work(commands=["cat a.txt ~/mark; touch b.txt"])
-    team = Team({"a": Work({"a.txt": "FIRST\n"}, ["echo MARK >~/mark"], fixes={"NO-B": fix})})
-    # The check ends only once the agent's sandbox has gone.
-    gone = "while grep -qs MARK ../../*/private/home/mark; do sleep 0.05; done"
-    verify = f"{gone}; test -f b.txt || ! echo NO''-B"
-    result, requests = build(repo, team, phase("a", verify=verify), check_timeout=60, attempts=1)
-
-    last = asked(requests, role="agent")[-1]
-    assert result.ok and git(repo, "show", "dev:a.txt") == "FIRST"
-    assert last.turn > 3 and "FIRST" in last.last and "MARK" not in last.last
-
-
 def test_a_clean_replay_keeps_its_approval_and_no_tree_is_checked_twice(repo, tmp_path):
     lines = [f"{number}\n" for number in range(20)]
     commit(repo, {"f": "".join(lines)})
