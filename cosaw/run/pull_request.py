@@ -108,7 +108,13 @@ def _open_request(git: Git, proposal: Proposal) -> tuple[str, bool] | None:
 
 def _gh(git: Git, *args: str, input: str = "") -> str:
     done = subprocess.run(
-        ["gh", *args], cwd=git.root, input=input, capture_output=True, encoding="utf-8", check=False
+        ["gh", *args],
+        cwd=git.root,
+        input=input,
+        capture_output=True,
+        encoding="utf-8",
+        check=False,
+        start_new_session=True,
     )
     if done.returncode:
         raise Stopped(

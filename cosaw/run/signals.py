@@ -12,6 +12,7 @@ from cosaw.stop import Stop
 from cosaw.store.runs import cancel_file
 
 ECHO = 1.0  # seconds; `timeout`, `uv run` and a closing terminal each deliver one signal twice
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def watch_for_cancel(run: Run) -> None:
@@ -43,7 +44,10 @@ def interruptible(stop: Stop) -> Iterator[None]:
 
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                if signal.getsignal(number) not in (signal.SIG_IGN, None):
+            for number in (*_STOPPING, signal.SIGQUIT):
+                if (earlier := signal.getsignal(number)) == signal.SIG_IGN:
+                    # As under nohup. Checks and agents would inherit that, but not a handler.
+                    stack.callback(signal.signal, number, signal.signal(number, lambda *_: None))
+                elif earlier is not None and number in _STOPPING:
                     stack.callback(signal.signal, number, signal.signal(number, handle))
         yield

@@ -1,5 +1,7 @@
 """What stands between an agent's work and dev."""
 
+import os
+import signal
 import time
 
 import pytest
@@ -169,6 +171,17 @@ def test_a_flaky_check_is_retried_once_and_reported(repo, tmp_path):
 
     assert result.ok and any("Flaky" in note for note in result.notes)
     assert len(asked(requests, role="agent")) == 2
+
+
+def test_under_nohup_the_run_ignores_a_hang_up_and_its_checks_do_not(repo):
+    verify = f"kill -HUP {os.getpid()}; ! sh -c 'kill -HUP $$'"
+    earlier = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        team = Team(files_for("a"))
+        result, _ = build(repo, team, phase("a", verify=verify), attempts=1, rounds=0)
+    finally:
+        assert signal.signal(signal.SIGHUP, earlier) == signal.SIG_IGN
+    assert result.ok
 
 
 def test_a_check_that_hangs_is_reported_as_killed_for_time(repo):
