@@ -87,6 +87,7 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(errors="replace")
     code = run(sys.argv[1:])
     if "prefect" not in sys.modules:
+        gc.freeze()  # or the interpreter searches all modules for garbage on its way out
         sys.exit(code)
     from cosaw.deployments import server
 
