@@ -8,6 +8,7 @@ from typing import Literal, get_args, get_origin
 
 from pydantic import ByteSize
 
+from cosaw.cli.building import BuildFlags
 from cosaw.cli.main import app
 from cosaw.cli.options import Options
 from cosaw.config import trust
@@ -35,10 +36,15 @@ def ticked(words):
     return ", ".join(f"`{word}`" for word in words)
 
 
+def parameters(function):
+    for each in inspect.signature(function).parameters.values():
+        yield from parameters(BuildFlags) if each.annotation == BuildFlags | None else [each]
+
+
 def command_row(name, command):
     function = command.default_command
     usage, flags = [name], []
-    for each in inspect.signature(function).parameters.values():
+    for each in parameters(function):
         if each.kind is not each.KEYWORD_ONLY:
             usage.append(
                 each.name.upper() if each.default is each.empty else f"[{each.name.upper()}]"

@@ -1,29 +1,22 @@
 """`cosaw demo --app`: a real app, built and run with only the model scripted."""
 
-import os
-import sys
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from itertools import count
-from pathlib import Path
 
 from cosaw import app
 from cosaw.apps import deployment, proxy, record
 from cosaw.cli.apps import show_work
-from cosaw.cli.demo import lightest_sandbox, set_settings_aside
+from cosaw.cli.demo import narrator, scripted
 from cosaw.config.load import load_settings
 from cosaw.demo.clock import GOAL, team
 from cosaw.demo.offline import local_nginx
 from cosaw.errors import InputError, SandboxError
 from cosaw.sandbox.stacks import mirrored
-from cosaw.testing.endpoint import ScriptedModel
 
 
 def run_app_demo(as_json: bool) -> int:
-    def say(text: str) -> None:
-        print(text, file=sys.stderr if as_json else sys.stdout, flush=True)
-
+    say = narrator(as_json)
     nginx = _nginx(say)
     names = (f"demo-clock-{number}".removesuffix("-1") for number in count(1))
     name = next(name for name in names if not record.folder_of(name).exists())
@@ -31,14 +24,8 @@ def run_app_demo(as_json: bool) -> int:
         "This builds and runs a real app, and only the model is scripted. No key is used, and the "
         f'dollars shown are what the tokens would cost.\n$ cosaw app new {name} "{GOAL}"\n'
     )
-    sandbox = os.environ.get("COSAW_SANDBOX") or lightest_sandbox()
-    if sandbox == "host":
-        say("The scripted code ships with cosaw, so the demo can check it without a sandbox.")
-    with tempfile.TemporaryDirectory() as no_settings, ScriptedModel(team(nginx)) as model:
-        set_settings_aside(Path(no_settings))
-        os.environ.update(model.env())
-        prices = [price.model_dump() for price in model.settings(priced=True).prices]
-        work = partial(app.new, name, GOAL, sandbox=sandbox, prices=prices, proxy_image=nginx)
+    with scripted(team(nginx), None, say) as settings:
+        work = partial(app.new, name, GOAL, proxy_image=nginx, **settings)
         return show_work(name, work, as_json, f"\nIt runs until you say: cosaw app remove {name}")
 
 

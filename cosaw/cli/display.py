@@ -3,8 +3,8 @@
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from rich.console import Console, RenderableType
@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from cosaw import api
+from cosaw.cli.output import print_json
 from cosaw.errors import CosawError
 from cosaw.report.content import BUILT, content
 from cosaw.report.figures import duration
@@ -98,7 +99,7 @@ def most_telling(phases: list[PhaseResult], count: int) -> list[PhaseResult]:
 def show_result(result: Result, as_json: bool) -> None:
     """The report in short, in which a table of the phases stands for what was built."""
     if as_json:
-        print(result.model_dump_json(indent=2))
+        print_json(result)
         return
     console, report = Screen(width=None if sys.stdout.isatty() else 200), content(result)
     for section in report.sections:
@@ -209,12 +210,3 @@ class Display:
             print(file=self._console.file)
             show_result(result, self._json)
         return result.exit_code
-
-
-@contextmanager
-def showing(repo: str | Path, as_json: bool) -> Iterator[Display]:
-    display = Display(repo, as_json)
-    try:
-        yield display
-    finally:
-        display.close()

@@ -1,9 +1,7 @@
 """`cosaw doctor`."""
 
-from dataclasses import asdict
-from json import dumps
-
 from cosaw.cli.options import Options, flags
+from cosaw.cli.output import print_json
 from cosaw.text import plain
 
 
@@ -22,5 +20,5 @@ def doctor(*, repo: str = ".", options: Options | None = None, json: bool = Fals
         if not json:
             print(f"{'ok  ' if each.ok else 'FAIL'} {each.subject}: {plain(each.text)}", flush=True)
     if json:
-        print(dumps([asdict(each) for each in findings], indent=2))
+        print_json(findings)
     return 0 if all(each.ok for each in findings) else 2

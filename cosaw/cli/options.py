@@ -1,13 +1,19 @@
-"""The arguments that several commands share: settings, and the goal."""
+"""The arguments that several commands share, with their help."""
 
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from cosaw.errors import InputError
+
+RunId = Annotated[
+    str | None, Parameter(help="The run's id, or the end of it (default: the newest).")
+]
+Repo = Annotated[str, Parameter(help="The repository's folder or git URL (default: here).")]
+Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 
 
 @Parameter(name="*")
@@ -50,7 +56,7 @@ def flags(options: Options | None) -> dict[str, Any]:
     return asdict(options) if options else {}
 
 
-def read_goal(goal: str | None, file: Path | None) -> str | None:
+def read_goal(goal: str | None, file: Path | None = None) -> str | None:
     from cosaw.plan.limits import MAX_BYTES
     from cosaw.plan.source import read_file
 

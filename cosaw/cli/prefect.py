@@ -1,7 +1,9 @@
 """The commands that deal with Prefect. Each imports what it needs when it is called."""
 
+import os
 import sys
 
+from cosaw.cli.options import Repo, RunId
 from cosaw.errors import InputError
 
 
@@ -18,24 +20,15 @@ def serve(
 ) -> None:
     """Stay up and run the builds that the Prefect UI, a schedule or a program asks for.
 
-    Parameters
-    ----------
-    goal
-        What the scheduled build should do.
-    cron
-        Build on this schedule, such as "0 2 * * *".
-    timezone
-        The schedule's time zone, such as Europe/Paris. The default is UTC.
-    repo
-        The scheduled build's repository: a path or a git URL. The default is this folder.
-    plan
-        A plan for the scheduled build, in place of a goal.
-    project
-        The project block with the scheduled build's settings.
-    pr
-        Have the scheduled build open a pull request.
-    limit
-        The most builds to run at once.
+    Args:
+        goal: What the scheduled build should do.
+        cron: Build on this schedule, such as "0 2 * * *".
+        timezone: The schedule's time zone, such as Europe/Paris. The default is UTC.
+        repo: The scheduled build's repository: a path or a git URL (default: here).
+        plan: A plan for the scheduled build, in place of a goal.
+        project: The project block with the scheduled build's settings.
+        pr: Have the scheduled build open a pull request.
+        limit: The most builds to run at once.
     """
     from cosaw.deployments.submit import build_parameters
     from cosaw.prefect_adapter import connection
@@ -51,21 +44,13 @@ def serve(
     serve(cron, parameters, timezone=timezone, limit=limit, notify=lambda t: print(t, flush=True))
 
 
-def ui(run: str | None = None, *, repo: str = ".", stop: bool = False, open: bool = True) -> None:
+def ui(run: RunId = None, *, repo: Repo = ".", stop: bool = False, open: bool = True) -> None:
     """Show the link to the Prefect UI and its login, and start cosaw's server if it is needed.
 
-    Parameters
-    ----------
-    run
-        The run to show. The default is the repository's newest.
-    repo
-        The repository.
-    stop
-        End cosaw's server. Builds go on without it.
-    open
-        Open the link in a browser, when at a desktop.
+    Args:
+        stop: End cosaw's server. Builds go on without it.
+        open: Open the link in a browser, when at a desktop.
     """
-    import os
     import webbrowser
 
     from cosaw.git.location import locate
@@ -92,20 +77,13 @@ def ui(run: str | None = None, *, repo: str = ".", stop: bool = False, open: boo
 
 
 def approve(
-    run: str | None = None, *, repo: str = ".", reject: bool = False, comment: str | None = None
+    run: RunId = None, *, repo: Repo = ".", reject: bool = False, comment: str | None = None
 ) -> None:
     """Approve the plan of a run that was started with --approve.
 
-    Parameters
-    ----------
-    run
-        The run. The default is the newest.
-    repo
-        The repository.
-    reject
-        Stop the run instead.
-    comment
-        Send the plan back with these words, or with --reject, say why.
+    Args:
+        reject: Stop the run instead.
+        comment: Send the plan back with these words, or with --reject, say why.
     """
     from cosaw.deployments.approve import Decision, answer
     from cosaw.git.location import locate

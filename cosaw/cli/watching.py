@@ -3,42 +3,35 @@
 import os
 import sys
 import time
-from json import dumps
 
+import cosaw
+from cosaw.cli.options import Json, Repo, RunId
+from cosaw.cli.output import print_json
 from cosaw.errors import InputError
 from cosaw.text import plain
 
 
-def status(run: str | None = None, /, *, repo: str = ".", json: bool = False) -> None:
-    """Show what has landed, what has not and why, and what it cost.
-
-    Args:
-        run: The run's id, or the end of it (default: the newest).
-        repo: The repository's folder or git URL (default: here).
-        json: Print it as JSON.
-    """
-    from cosaw import api
+def status(run: RunId = None, /, *, repo: Repo = ".", json: Json = False) -> None:
+    """Show what has landed, what has not and why, and what it cost."""
     from cosaw.cli.display import show_result
 
-    show_result(api.status(run, repo), json)
+    show_result(cosaw.status(run, repo), json)
 
 
 def logs(
-    run: str | None = None, /, *, phase: str | None = None, follow: bool = False, repo: str = "."
+    run: RunId = None, /, *, phase: str | None = None, follow: bool = False, repo: Repo = "."
 ) -> None:
     """Show what happened in a run, or all that one phase's agent said and did.
 
     Args:
-        run: The run's id, or the end of it (default: the newest).
         phase: Show this phase's agent.
         follow: Keep showing until the run ends.
-        repo: The repository's folder or git URL (default: here).
     """
-    from cosaw import api
+    from cosaw.api import opened
     from cosaw.cli.display import line
     from cosaw.store.runs import is_driven
 
-    with api.opened(run, repo) as store:
+    with opened(run, repo) as store:
         log = store.log(store.phase(phase).id) if phase else None
         position = 0
         while True:
@@ -58,18 +51,16 @@ def logs(
             time.sleep(0.2)
 
 
-def attach(phase: str, /, *, run: str | None = None, repo: str = ".") -> None:
+def attach(phase: str, /, *, run: RunId = None, repo: Repo = ".") -> None:
     """Watch a phase's agent in tmux, and type to it. Ctrl-Q leaves.
 
     Args:
         phase: The phase's id.
-        run: The run's id, or the end of it (default: the newest).
-        repo: The repository's folder or git URL (default: here).
     """
-    from cosaw import api
     from cosaw.agents.tmux import Tmux
+    from cosaw.api import opened
 
-    with api.opened(run, repo) as store:
+    with opened(run, repo) as store:
         store.phase(phase)
     if not Tmux.available():
         raise InputError(f"Install tmux, or use `cosaw logs --phase {phase} --follow`.")
@@ -77,51 +68,38 @@ def attach(phase: str, /, *, run: str | None = None, repo: str = ".") -> None:
     os.execv(command[0], command)
 
 
-def send(phase: str, /, *words: str, run: str | None = None, repo: str = ".") -> None:
+def send(phase: str, /, *words: str, run: RunId = None, repo: Repo = ".") -> None:
     """Give a run an instruction. Agents, reviewers and the tester follow it from now on.
 
     Args:
         phase: The phase's id, or all.
         words: The message. Without it, standard input is read.
-        run: The run's id, or the end of it (default: the newest).
-        repo: The repository's folder or git URL (default: here).
     """
-    from cosaw import api
-
-    print(api.send(phase, " ".join(words) if words else sys.stdin.read(), run, repo))
+    print(cosaw.send(phase, " ".join(words) if words else sys.stdin.read(), run, repo))
 
 
-def answer(phase: str, /, *words: str, run: str | None = None, repo: str = ".") -> None:
+def answer(phase: str, /, *words: str, run: RunId = None, repo: Repo = ".") -> None:
     """Answer a question. `cosaw status` shows the open ones.
 
     Args:
         phase: The id of the phase that asks, or q1, q2 and so on for the planner's questions.
         words: The answer. Without it, standard input is read.
-        run: The run's id, or the end of it (default: the newest).
-        repo: The repository's folder or git URL (default: here).
     """
-    from cosaw import api
-
-    print(api.answer(phase, " ".join(words) if words else sys.stdin.read(), run, repo))
+    print(cosaw.answer(phase, " ".join(words) if words else sys.stdin.read(), run, repo))
 
 
 def cancel(
-    run: str | None = None, /, *, phase: str | None = None, repo: str = ".", json: bool = False
+    run: RunId = None, /, *, phase: str | None = None, repo: Repo = ".", json: Json = False
 ) -> int:
     """Stop a run. Its work is kept, and `cosaw resume` carries on.
 
     Args:
-        run: The run's id, or the end of it (default: the newest).
         phase: Let the run go on, and drop only this phase and those that need it.
-        repo: The repository's folder or git URL (default: here).
-        json: Print the result as JSON.
     """
-    from cosaw import api
-
-    before = api.status(run, repo).phases if phase is not None else []
-    result = api.cancel(run, repo, phase=phase)
+    before = cosaw.status(run, repo).phases if phase is not None else []
+    result = cosaw.cancel(run, repo, phase=phase)
     if json:
-        print(result.model_dump_json(indent=2))
+        print_json(result)
     elif phase is not None:
         left = {each.id for each in result.phases}
         dropped = ", ".join(each.id for each in before if each.id not in left)
@@ -135,18 +113,13 @@ def cancel(
     return int(result.state == "running" and phase is None)
 
 
-def clean(
-    run: str | None = None, /, *, all: bool = False, repo: str = ".", json: bool = False
-) -> None:
+def clean(run: RunId = None, /, *, all: bool = False, repo: Repo = ".", json: bool = False) -> None:
     """End and remove what a crash left behind. Unlanded work stays on its branch.
 
     Args:
-        run: The run's id, or the end of it (default: the newest).
         all: Every run of the repository that is not running.
-        repo: The repository's folder or git URL (default: here).
         json: Print what was done for each run as JSON.
     """
-    from cosaw import api
     from cosaw.files import is_locked
     from cosaw.git.location import locate
     from cosaw.store.runs import folder_of, run_ids
@@ -155,8 +128,8 @@ def clean(
     done = {}
     for name in names:
         if not (all and is_locked(folder_of(locate(repo), name) / "lock")):
-            done[name] = api.clean(name, repo)
+            done[name] = cosaw.clean(name, repo)
             if not json:
                 print(f"Run {name}: {'; '.join(done[name]) or 'nothing was left'}.")
     if json:
-        print(dumps(done, indent=2))
+        print_json(done)
