@@ -3,13 +3,13 @@
 import os
 import re
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cosaw.errors import InputError
-from cosaw.git.location import is_url, locate
+from cosaw.git.location import locate
 from cosaw.report.result import Result, report
 from cosaw.request import BuildRequest
 from cosaw.store import runs
@@ -47,13 +47,13 @@ def build(
         _goal_text(goal) if goal else None,
         plan,
         plan_only=plan_only,
-        attach=_listed(attach),
+        attach=listed(attach),
         tag=tag,
-        tasks=_listed(tasks),
-        stories=_listed(stories),
+        tasks=listed(tasks),
+        stories=listed(stories),
         flags=settings,
     )
-    return _open_and_drive(request, on_event)
+    return drive(request, on_event)
 
 
 def resume(
@@ -68,15 +68,16 @@ def resume(
 ) -> Result:
     """Carry on with a run, by default the newest. `retry` names failed phases to try again."""
     from cosaw.run.leftovers import make_room
+    from cosaw.run.live_plan import has_edits
 
     make_room(runs.folder_of(locate(repo), run))
     with opened(run, repo) as store:
-        if not plan and not retry and _has_landed(store):
+        if not plan and not retry and store.run.ending == "landed" and not has_edits(store):
             return report(store)
         request = BuildRequest(
-            store.repo, None, plan, store.id, retry=_listed(retry), hint=hint, flags=settings
+            store.repo, None, plan, store.id, retry=listed(retry), hint=hint, flags=settings
         )
-    return _open_and_drive(request, on_event)
+    return drive(request, on_event)
 
 
 def follow(
@@ -156,8 +157,7 @@ def undo(
     """Revert a run, or only the phases named, with one commit that has to pass the checks."""
     from cosaw.run.undo import undo_request
 
-    phases = [phase] if isinstance(phase, str) else list(phase)
-    return _open_and_drive(undo_request(locate(repo), run, phases, settings), on_event)
+    return drive(undo_request(locate(repo), run, listed(phase), settings), on_event)
 
 
 def cancel(
@@ -218,26 +218,38 @@ def opened(run: str | None, repo: str | Path) -> "closing[Store]":
     return closing(runs.find(locate(repo), run))
 
 
-def drive(run: "Run", repo: str | Path) -> Result:
-    """Run the build flow in this process, on a run that is open already."""
-    from cosaw.prefect_adapter import connection
-    from cosaw.run.finish import concluding, result_of
+def drive(
+    request: BuildRequest,
+    on_event: Listener | None,
+    accepted: Callable[[str], None] = lambda run: None,
+) -> Result:
+    """Run the build flow in this process. `accepted` gets the run's id once nothing refuses it."""
+    from cosaw.deployments.pool import PrefectPool
+    from cosaw.run.finish import result_of
+    from cosaw.run.opening import open_run
 
-    with concluding(run), connection.connected():
-        from cosaw.flows import build as flow
-        from cosaw.flows.frame import run_here
+    with open_run(request, PrefectPool, on_event) as run:
+        accepted(run.id)
+        with under_prefect(run):
+            from cosaw.flows.build import build_here
 
-        # A retry from the UI gets these, and finds the rest in the store.
-        parameters = {
-            "repo": str(repo if is_url(repo) else run.store.repo),
-            "goal": run.store.run.goal[:10_000] or None,
-            "run": run.id,
-            "plan_only": run.request.plan_only,
-        }
-        run_here(flow.build, parameters, run, lambda: flow.workflow(run))
+            build_here(run)
+        return result_of(run)
+
+
+@contextmanager
+def under_prefect(run: "Run") -> Iterator[None]:
+    """The block in which to import a flow and run it. A refusal is raised, and any ending stored.
+
+    Imported any earlier, Prefect would read settings from the working directory.
+    """
+    from cosaw.prefect_adapter.connection import connected
+    from cosaw.run.finish import concluding
+
+    with concluding(run), connected():
+        yield
     if isinstance(run.failure, InputError):
         raise run.failure
-    return result_of(run)
 
 
 def _goal_text(goal: str | Path) -> str:
@@ -249,38 +261,17 @@ def _goal_text(goal: str | Path) -> str:
     return read_text(Path(path)) if is_path or isinstance(goal, Path) else goal
 
 
-def _listed(given: Sequence[object] | Path) -> list[str]:
+def listed(given: Sequence[object] | Path) -> list[str]:
+    """One name or path stands for a list of it."""
     return [str(each) for each in ([given] if isinstance(given, str | Path) else given)]
-
-
-def _open_and_drive(request: BuildRequest, on_event: Listener | None) -> Result:
-    from cosaw.deployments.pool import PrefectPool
-    from cosaw.run.opening import open_run
-
-    with open_run(request, PrefectPool, [on_event] if on_event else []) as run:
-        return drive(run, request.repo)
 
 
 def _drive_round(request: BuildRequest, on_event: Listener | None) -> None:
     """Run one round on a pull request in this process, as a flow run of its own."""
     from cosaw.deployments.pool import PrefectPool
-    from cosaw.flows import follow as flow
-    from cosaw.flows.frame import run_here
-    from cosaw.prefect_adapter import connection
-    from cosaw.run.finish import concluding
     from cosaw.run.opening import open_run
 
-    with open_run(request, PrefectPool, [on_event] if on_event else []) as run:
-        repo = str(request.repo if is_url(request.repo) else run.store.repo)
-        with concluding(run), connection.connected():
-            parameters = {"repo": repo, "run": run.id, "once": True}
-            run_here(flow.follow, parameters, run, lambda: flow.workflow(run))
-    if isinstance(run.failure, InputError):
-        raise run.failure
+    with open_run(request, PrefectPool, on_event) as run, under_prefect(run):
+        from cosaw.flows.follow import round_here
 
-
-def _has_landed(store: Store) -> bool:
-    """True unless the user has edited a landed run's plan."""
-    from cosaw.run.live_plan import has_edits
-
-    return store.run.ending == "landed" and not has_edits(store)
+        round_here(run)

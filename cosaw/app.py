@@ -3,13 +3,12 @@
 import codecs
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from cosaw import api
 from cosaw.apps import deployment, record
 from cosaw.apps.release import Releaser
-from cosaw.apps.status import AppResult, AppStatus, for_app, result_of, status_of
+from cosaw.apps.status import AppResult, AppStatus, result_of, status_of
 from cosaw.apps.unfit import Unfit
 from cosaw.config.load import load_settings
 from cosaw.errors import CosawError, InputError, SandboxError
@@ -20,7 +19,7 @@ from cosaw.stop import Stop
 from cosaw.text import clip, plain
 
 if TYPE_CHECKING:
-    from cosaw.apps.update import Action, AppUpdate, Exposure
+    from cosaw.apps.update import Action, Exposure
 
 Notify = Callable[[str], None]
 
@@ -41,15 +40,15 @@ def new(
     """
     from cosaw.apps.update import Exposure
 
-    reach = Exposure(host, port, internet)
-    return _work(name, "new", BuildRequest(goal=goal, flags=settings), on_event, reach)
+    exposure = Exposure(host, port, internet)
+    return drive(name, "new", BuildRequest(goal=goal, flags=settings), on_event, exposure)
 
 
 def change(
     name: str, goal: str, *, on_event: api.Listener | None = None, **settings: Any
 ) -> AppResult:
     """Build on the live version, which serves until the new one is healthy."""
-    return _work(name, "change", BuildRequest(goal=goal, flags=settings), on_event)
+    return drive(name, "change", BuildRequest(goal=goal, flags=settings), on_event)
 
 
 def resume(
@@ -65,8 +64,8 @@ def resume(
         if not app.stopped:
             start(name)  # finishes a switch that a crash cut short
         return result_of(status(name), api.status(app.changes[-1].run, app.source))
-    phases = [retry] if isinstance(retry, str) else retry
-    return _work(name, "resume", BuildRequest(retry=phases, hint=hint, flags=settings), on_event)
+    request = BuildRequest(retry=api.listed(retry), hint=hint, flags=settings)
+    return drive(name, "resume", request, on_event)
 
 
 def cancel(name: str, *, wait: float = 30) -> Result:
@@ -159,38 +158,26 @@ def remove(name: str, *, confirm: str) -> None:
         erase(deployment.connect(), record.load(name))
 
 
-def drive(job: "AppUpdate") -> Result:
-    """Run the app flow in this process."""
-    from cosaw.prefect_adapter import connection
-    from cosaw.run import finish
-
-    run = job.run
-    with finish.concluding(run), connection.connected():
-        from cosaw.flows import app as flow
-        from cosaw.flows.frame import run_here
-
-        name = job.app.name
-        parameters = {"name": name, "action": "resume"}
-        run_here(flow.app, parameters, run, lambda: flow.workflow(job), partial(for_app, name))
-    if isinstance(run.failure, InputError):
-        raise run.failure
-    return finish.result_of(run)
-
-
-def _work(
+def drive(
     name: str,
     action: "Action",
     request: BuildRequest,
     on_event: api.Listener | None,
-    reach: "Exposure | None" = None,
+    exposure: "Exposure | None" = None,
+    accepted: Callable[[str], None] = lambda run: None,
 ) -> AppResult:
+    """Run the app flow in this process, as `api.drive` runs the build flow."""
     from cosaw.apps.update import open_update
     from cosaw.deployments.pool import PrefectPool
+    from cosaw.run import finish
 
-    with open_update(
-        name, action, request, PrefectPool, [on_event] if on_event else [], reach
-    ) as job:
-        build = drive(job)
+    with open_update(name, action, request, PrefectPool, on_event, exposure) as update:
+        accepted(update.run.id)
+        with api.under_prefect(update.run):
+            from cosaw.flows.app import update_here
+
+            update_here(update)
+        build = finish.result_of(update.run)
     return result_of(status(name), build)
 
 

@@ -129,36 +129,21 @@ class _Caller:
             print(json.dumps(news), file=pipe, flush=True)
 
 
-def _drive(job: BuildJob, caller: _Caller) -> None:
+def _carry_out(job: Job, caller: _Caller) -> None:
     from cosaw import api, app
-    from cosaw.apps.update import open_update
-    from cosaw.deployments.pool import PrefectPool
-    from cosaw.run.opening import open_run
 
-    if job.app is None:
-        with open_run(job.request, PrefectPool, [caller.hear]) as run:
-            caller.accept(run.id)
-            api.drive(run, job.request.repo)
-    else:
-        with open_update(job.app, job.action, job.request, PrefectPool, [caller.hear]) as update:
-            caller.accept(update.run.id)
-            app.drive(update)
-
-
-def _follow(job: FollowJob, caller: _Caller) -> None:
-    from cosaw import api
-
-    result = api.follow(job.follow, job.repo, on_event=lambda event: caller.accept(event.run))
-    caller.refuse(result.reason)  # heard only if it ended before it began to watch
-
-
-def _carry_out(job: AppCommand, caller: _Caller) -> None:
-    from cosaw import app
-
-    if job.command == "rollback":
-        app.rollback(job.app, job.to, notify=caller.accept)
-    else:
-        getattr(app, job.command)(job.app, notify=caller.accept)
+    match job:
+        case BuildJob(app=str(name)):
+            app.drive(name, job.action, job.request, caller.hear, accepted=caller.accept)
+        case BuildJob():
+            api.drive(job.request, caller.hear, caller.accept)
+        case FollowJob():
+            result = api.follow(job.follow, job.repo, on_event=lambda e: caller.accept(e.run))
+            caller.refuse(result.reason)  # heard only if it ended before it began to watch
+        case AppCommand(command="rollback"):
+            app.rollback(job.app, job.to, notify=caller.accept)
+        case AppCommand():
+            getattr(app, job.command)(job.app, notify=caller.accept)
 
 
 def _main() -> None:
@@ -168,12 +153,7 @@ def _main() -> None:
         os._exit(0)
     caller = _Caller()
     try:
-        if isinstance(job, AppCommand):
-            _carry_out(job, caller)
-        elif isinstance(job, FollowJob):
-            _follow(job, caller)
-        else:
-            _drive(job, caller)
+        _carry_out(job, caller)
     except CosawError as error:
         caller.refuse(str(error))
     except Exception:

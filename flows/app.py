@@ -9,7 +9,7 @@ from cosaw.apps.unfit import Unfit
 from cosaw.apps.update import AppUpdate, Exposure, open_update
 from cosaw.deployments.pool import PrefectPool
 from cosaw.flows import build
-from cosaw.flows.frame import Outcome, complete, cosaw_flow, run_workflow
+from cosaw.flows.frame import Outcome, complete, cosaw_flow, run_here, run_workflow
 from cosaw.request import BuildRequest
 from cosaw.run import finish
 from cosaw.tasks.apps import build_image, go_live, rehearse
@@ -43,6 +43,13 @@ def app(
         name, action, request, PrefectPool, exposure=Exposure(host, port, internet)
     ) as update:
         return run_workflow(update.run, lambda: workflow(update), partial(for_app, name))
+
+
+def update_here(update: AppUpdate) -> None:
+    """The same flow, for an update that this process has opened."""
+    name = update.app.name
+    parameters = {"name": name, "action": "resume"}
+    run_here(app, parameters, update.run, lambda: workflow(update), partial(for_app, name))
 
 
 def workflow(update: AppUpdate) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from cosaw.acceptance.tester import Tester
 from cosaw.deployments.pool import PrefectPool
 from cosaw.deployments.schedule import taking_turns
-from cosaw.flows.frame import Outcome, complete, cosaw_flow, run_workflow
+from cosaw.flows.frame import Outcome, complete, cosaw_flow, repo_parameter, run_here, run_workflow
 from cosaw.merge.integration import IntegrationBranch
 from cosaw.request import BuildRequest
 from cosaw.run import estimate, finish, planning, planning_questions, preview
@@ -58,6 +58,17 @@ def build(
         )
         with open_run(complete(request, project), PrefectPool) as opened:
             return run_workflow(opened, lambda: workflow(opened))
+
+
+def build_here(run: Run) -> None:
+    """The same flow, for a run that this process has opened."""
+    parameters = {
+        "repo": repo_parameter(run),
+        "goal": run.store.run.goal[:10_000] or None,
+        "run": run.id,
+        "plan_only": run.request.plan_only,
+    }
+    run_here(build, parameters, run, lambda: workflow(run))
 
 
 def workflow(run: Run) -> None:

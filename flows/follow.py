@@ -8,7 +8,7 @@ from prefect import get_run_logger, states
 from cosaw.deployments.pool import PrefectPool
 from cosaw.errors import Cancelled, CosawError
 from cosaw.flows import build
-from cosaw.flows.frame import Outcome, complete, cosaw_flow, run_workflow
+from cosaw.flows.frame import Outcome, complete, cosaw_flow, repo_parameter, run_here, run_workflow
 from cosaw.following import steps
 from cosaw.following.follower import INTERVAL, Follower
 from cosaw.following.rounds import Round
@@ -52,6 +52,12 @@ def follow(
     if result.ok:
         return result
     return states.Failed(name=result.state.capitalize(), message=f"Next: {result.next}")
+
+
+def round_here(run: Run) -> None:
+    """One round as a flow run of its own, for a run that this process has opened."""
+    parameters = {"repo": repo_parameter(run), "run": run.id, "once": True}
+    run_here(follow, parameters, run, lambda: workflow(run))
 
 
 def workflow(run: Run) -> None:

@@ -128,13 +128,21 @@ def run_here(
     workflow: Callable[[], None],
     adapt: Adapt | None = None,
 ) -> None:
-    """Run a flow's steps in this process, as a run of `flow` that shows `parameters`."""
+    """Run a flow's steps in this process, as a run of `flow` that shows `parameters`.
+
+    A retry from the UI gets those, and finds the rest in the store.
+    """
 
     def body() -> Outcome:
         hush()
         return run_workflow(run, workflow, adapt)
 
     direct.call(flow, parameters, run_name(run), body)
+
+
+def repo_parameter(run: Run) -> str:
+    """The run's repository, as a flow in another folder can find it."""
+    return str(run.request.repo if is_url(run.request.repo) else run.store.repo)
 
 
 def _final_state(run: Run, result: Result) -> Outcome:

@@ -74,6 +74,10 @@ class App(Record):
         """The last change, unless it has been live."""
         return next((change for change in self.changes[-1:] if not change.commit), None)
 
+    @property
+    def next_number(self) -> int:
+        return len(self.changes) + 1
+
     def saved(self, **changes: Any) -> Self:
         """Replace the record in one step, so that a crash leaves the old one or the new."""
         app, path = self.model_copy(update=changes), folder_of(self.name) / FILE

@@ -1,7 +1,7 @@
 """One change to an app: its claim, its run, and the repairs that the run may be given."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -104,12 +104,13 @@ def open_update(
     action: Action,
     request: BuildRequest,
     open_pool: OpenPool,
-    listeners: Sequence[Listener] = (),
+    listener: Listener | None = None,
     exposure: Exposure | None = None,
 ) -> Iterator[AppUpdate]:
     """Whatever can be refused is refused here, before any spend, and leaves nothing behind."""
     source = record.source_of(name)
-    if action != "resume" and not (request.goal or "").strip():
+    goal = (request.goal or "").strip().encode(errors="replace").decode()
+    if action != "resume" and not goal:
         raise InputError(f'Say what to build: cosaw app {action} {name} "in a sentence"')
     if fixed := sorted(request.given.keys() & {"into", "pr"}):
         raise InputError(f"An app's versions have branches of their own. Leave out {fixed[0]}.")
@@ -118,18 +119,19 @@ def open_update(
         settings = load_settings(source, request.given, blocks=request.blocks)
         with ExitStack() as undo:
             if action == "new":
-                app = _create(name, request.goal or "", exposure or Exposure(), settings)
+                app = _create(name, goal, exposure or Exposure(), settings)
                 undo.callback(erase, engine, app)
             else:
                 app = record.load(name)
-            deployment = AppDeployment(engine, app)
             if action == "resume":
                 request = replace(request, repo=source, goal=None, run=_pending(app, request.run))
-                update = AppUpdate(
-                    stack.enter_context(open_run(request, open_pool, listeners)), deployment
-                )
             else:
-                update = _begin(deployment, request, settings, open_pool, listeners, stack)
+                request = _next_change(app, goal, request, settings)
+            run = stack.enter_context(open_run(request, open_pool, listener))
+            if action != "resume":
+                change = AppChange(number=app.next_number, goal=goal, run=run.id, parent=app.live)
+                app = app.saved(changes=[*app.changes, change])
+            update = AppUpdate(run, AppDeployment(engine, app))
             try:
                 update.releaser.settle()
             except BaseException as error:
@@ -168,7 +170,7 @@ def _create(name: str, goal: str, exposure: Exposure, settings: Settings) -> App
     return App(
         name=name,
         id=secrets.token_hex(4),
-        goal=_storable(goal),
+        goal=goal,
         host=host,
         port=proxy.claimable(host, exposure.port, record.ports_of_others(name)),
         internet=bool(exposure.internet),
@@ -176,18 +178,9 @@ def _create(name: str, goal: str, exposure: Exposure, settings: Settings) -> App
     ).saved()
 
 
-def _begin(
-    deployment: AppDeployment,
-    request: BuildRequest,
-    settings: Settings,
-    open_pool: OpenPool,
-    listeners: Sequence[Listener],
-    stack: ExitStack,
-) -> AppUpdate:
+def _next_change(app: App, wanted: str, request: BuildRequest, settings: Settings) -> BuildRequest:
     """A change builds on the live version, so one that failed or was rolled back stays out."""
-    app, wanted = deployment.app, _storable(request.goal or "")
-    number, git = len(app.changes) + 1, Git(app.source)
-    branch = record.branch_of(number)
+    git, branch = Git(app.source), record.branch_of(app.next_number)
     if app.pending:
         _tidy(app, app.pending.run)
     base = app.current or app.pending
@@ -198,14 +191,16 @@ def _begin(
         goal=wanted,
         first=clip(app.goal, 500) if wanted != app.goal else None,
         live=app.live is not None,
-        **_terms(app, settings),
+        port=PORT,
+        data=DATA,
+        user=USER.partition(":")[0],
+        memory=settings.app_memory // 2**20,
+        seconds=f"{settings.app_health_timeout:g}",
+        internet=app.internet,
+        mirror=mirrored("NAME", settings.registry) if settings.registry else None,
     )
     flags = {**request.flags, "into": branch, "pr": False}
-    request = replace(request, repo=app.source, goal=goal, run=None, flags=flags)
-    update = AppUpdate(stack.enter_context(open_run(request, open_pool, listeners)), deployment)
-    change = AppChange(number=number, goal=wanted, run=update.run.id, parent=app.live)
-    update.releaser.save(changes=[*app.changes, change])
-    return update
+    return replace(request, repo=app.source, goal=goal, run=None, flags=flags)
 
 
 def _pending(app: App, wanted: str | None) -> str:
@@ -224,19 +219,3 @@ def _tidy(app: App, run: str) -> None:
         with closing(runs.find(app.source, run)) as store:
             if store.run.ending != "landed":
                 leftovers.clean(store)
-
-
-def _storable(goal: str) -> str:
-    return goal.strip().encode(errors="replace").decode()
-
-
-def _terms(app: App, settings: Settings) -> dict[str, object]:
-    return {
-        "port": PORT,
-        "data": DATA,
-        "user": USER.partition(":")[0],
-        "memory": settings.app_memory // 2**20,
-        "seconds": f"{settings.app_health_timeout:g}",
-        "internet": app.internet,
-        "mirror": mirrored("NAME", settings.registry) if settings.registry else None,
-    }

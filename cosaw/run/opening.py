@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -44,7 +44,7 @@ from cosaw.text import one_line
 
 @contextmanager
 def open_run(
-    request: BuildRequest, open_pool: OpenPool, listeners: Sequence[Listener] = ()
+    request: BuildRequest, open_pool: OpenPool, listener: Listener | None = None
 ) -> Iterator[Run]:
     """Claim a new or stored run. When the block ends, so does all that the run started."""
     with ExitStack() as stack:
@@ -59,7 +59,7 @@ def open_run(
         if request.run:
             _retarget(store, settings, request.given)
         run = Run(store, settings, request, stack.enter_context(ExitStack()), open_pool)
-        run.listeners += listeners
+        run.listeners += [listener] if listener else []
         stack.callback(run.settle)
         stack.callback(run.stop.set, Stopped("The run has ended."))
         watch_for_cancel(run)

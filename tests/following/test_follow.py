@@ -10,7 +10,7 @@ from cosaw.github.feedback import PullRequest
 from cosaw.request import BuildRequest
 from cosaw.store import runs
 from cosaw.testing.team import Team, Work
-from tests.builds import Moments, asked, build, files_for, on, phase, scripted
+from tests.builds import Moments, asked, build, cli, files_for, on, phase, scripted
 from tests.mcp.overseer import overseeing
 from tests.repos import commit, git
 from tests.server import eventually
@@ -120,6 +120,19 @@ def test_a_rebase_is_followed_and_a_conflict_stops_it_with_nothing_replaced(repo
     assert result.exit_code == 3 and "cannot merge" in result.reason
     assert {"newer.txt", "a.txt", "b.txt"} < on(repo, result.into)
     assert git(github.remote, "show", f"{github.head}:b.txt") == "mine"
+
+
+def test_a_round_does_not_let_prefect_run_code_from_the_working_directory(repo, github, opened):
+    (repo / "prefect.toml").write_text(f'[logging]\nconfig_path = "{repo}/logging.yml"\n')
+    (repo / "logging.yml").write_text(
+        f"version: 1\nfilters:\n  x: {{'()': os.mkdir, path: {repo}/ran}}\n"
+    )
+    github.comment("Why a text file?")
+    with scripted(Team(amendments={"Why a": {"reason": "It is simple."}})):
+        done = cli(repo, "follow", "--once")
+
+    assert not (repo / "ran").exists()
+    assert done.returncode == 0 and len(github.replies()) == 1
 
 
 def test_undoing_the_whole_run_reaches_its_open_pull_request(repo, github, opened):
