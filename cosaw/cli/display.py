@@ -13,7 +13,6 @@ from rich.table import Table
 from rich.text import Text
 
 from cosaw import api
-from cosaw.cli.output import print_json
 from cosaw.errors import CosawError
 from cosaw.report.content import BUILT, content
 from cosaw.report.figures import duration
@@ -99,7 +98,7 @@ def most_telling(phases: list[PhaseResult], count: int) -> list[PhaseResult]:
 def show_result(result: Result, as_json: bool) -> None:
     """The report in short, in which a table of the phases stands for what was built."""
     if as_json:
-        print_json(result)
+        print(result.model_dump_json(indent=2))
         return
     console, report = Screen(width=None if sys.stdout.isatty() else 200), content(result)
     for section in report.sections:
