@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -112,14 +112,20 @@ def submit(
     repo: str | Path = ".",
     plan: str | Path | None = None,
     plan_only: bool = False,
+    attach: Sequence[str | Path] = (),
     project: str | None = None,
     deployment: str = DEFAULT.full_name,
     **settings: object,
 ) -> Handle:
-    """Queue a build for `cosaw serve` or a worker, and return at once."""
+    """Queue a build for `cosaw serve` or a worker, and return at once.
+
+    The files in `attach` are read when the build begins, on the machine that runs it.
+    """
     parameters = build_parameters(goal, repo, plan, project, settings)
     if plan_only:
         parameters["plan_only"] = True
+    if files := [attach] if isinstance(attach, str | Path) else attach:
+        parameters["attach"] = [str(Path(each).expanduser().absolute()) for each in files]
     with connected() as server, reaching(server):
         from prefect import get_client
 

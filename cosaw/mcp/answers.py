@@ -127,9 +127,8 @@ def phase_line(phase: PhaseResult) -> PhaseLine:
     )
 
 
-def status_of(
-    result: Result, waiting: bool, latest: str, questions: Sequence[Question] = ()
-) -> RunStatus:
+def status_of(result: Result, waiting: bool, latest: str) -> RunStatus:
+    questions = result.questions[:FEW]
     state: State = "awaiting approval" if waiting and result.state == "running" else result.state
     failed = [phase for phase in result.phases if phase.state == "failed"]
     step = _NO_PHASE_FAILED if state == "failed" and not failed else _NEXT[state]
@@ -139,7 +138,7 @@ def status_of(
         reason=clip(plain(result.reason), 400),
         next=_ANSWER if questions else step,
         questions=[
-            e.model_copy(update={"question": clip(plain(e.question), 600)}) for e in questions[:FEW]
+            e.model_copy(update={"question": clip(plain(e.question), 600)}) for e in questions
         ],
         phases=Counter(phase.state for phase in result.phases),
         requirements=Counter(each.state for each in result.requirements),

@@ -19,6 +19,7 @@ from cosaw.mcp import answers, reading
 from cosaw.mcp.answers import Done, Phases, RunLine, Runs, RunStatus, Started, Text
 from cosaw.mcp.typed import Input, TypedTool
 from cosaw.plan.limits import MAX_BYTES
+from cosaw.report.result import report
 from cosaw.request import BuildRequest
 from cosaw.run import user_input
 from cosaw.run.undo import undo_request
@@ -66,6 +67,7 @@ class LaunchInput(SpendingInput, PlanInput):
         description="What to build, and how to tell that it is done. The planner sees only this "
         "and the repository's last commit. Not needed with a plan.",
     )
+    attach: list[str] = Field([], description="Screenshots and documents in the repository.")
     plan_only: bool = Field(False, description="Stop after planning.")
     into: str | None = Field(None, description="The branch to land on. By default, dev.")
     verify: str | None = Field(None, description="The project's check, such as `pytest -q`.")
@@ -185,17 +187,14 @@ class BuildTools:
     def launch(self, given: LaunchInput) -> Started:
         """Start building a goal or a plan in this repository. It spends the user's money, returns
         as soon as the input is accepted, and goes on if you disconnect."""
-        if (
-            not (given.goal and given.goal.strip())
-            and given.plan is None
-            and given.plan_text is None
-        ):
+        if not (given.goal or "").strip() and given.plan is None and given.plan_text is None:
             raise InputError("Give a `goal`, a `plan` or a `plan_text`.")
         flags = given.model_dump(include={"into", "verify", "setup", "agents"})
         request = BuildRequest(
             repo=self._repo,
             goal=given.goal,
             plan_only=given.plan_only,
+            attach=[_file_in(self._repo, each, "Each of `attach`") for each in given.attach],
             flags=flags | spending(self._repo, given.budget, given.approve),
             **_plan(self._repo, given),
         )
@@ -206,10 +205,7 @@ class BuildTools:
         with self._opened(given) as store:
             wait_while(lambda: _needs_nothing(store), given.wait)
             latest = next((reading.story_line(event) for event in store.events()[-1:]), "")
-            result = api.status(store.id, store.repo)
-            return answers.status_of(
-                result, reading.is_asking(store), latest, open_questions(store)
-            )
+            return answers.status_of(report(store), reading.is_asking(store), latest)
 
     def runs(self, given: ListRunsInput) -> Runs:
         """This repository's runs, newest first."""
@@ -221,7 +217,7 @@ class BuildTools:
     def phases(self, given: ListPhasesInput) -> Phases:
         """A run's phases in the plan's order, a page at a time."""
         with self._opened(given) as store:
-            found = api.status(store.id, store.repo).phases
+            found = report(store).phases
         wanted = [phase for phase in found if given.state in (None, phase.state)]
         shown, page = answers.page_of(wanted, given.offset)
         return Phases(phases=[answers.phase_line(phase) for phase in shown], **page)
@@ -335,7 +331,12 @@ def _plan(repo: Path, given: PlanInput) -> dict[str, Any]:
         return {"plan_text": given.plan_text}
     if given.plan_text is not None:
         raise InputError("Give `plan` or `plan_text`, not both.")
-    path = (repo / given.plan).resolve()
+    return {"plan": _file_in(repo, given.plan, "`plan`", " Or give the plan as `plan_text`.")}
+
+
+def _file_in(repo: Path, name: str, what: str, advice: str = "") -> Path:
+    """The client is a model, so it cannot name a file of the user's outside the repository."""
+    path = (repo / name).resolve()
     if not path.is_relative_to(repo) or not path.is_file():
-        raise InputError(f"`plan` must be a file in {repo}. Or give the plan as `plan_text`.")
-    return {"plan": path}
+        raise InputError(f"{what} must be a file in {repo}.{advice}")
+    return path

@@ -106,7 +106,7 @@ def test_a_pull_request_is_followed_until_it_is_merged(serving, server, repo, gi
 def test_a_handle_is_inspected_cancelled_and_awaited(serving, server, repo):
     async def story():
         plan = write_plan(repo, phase("a"), phase("slow", "a"))
-        handle = await cosaw.asubmit(repo=repo, plan=plan)
+        handle = await cosaw.asubmit(repo=repo, plan=plan, attach=[repo / "README.md"])
         while not (status := await handle.astatus()).done:
             if status.result and [p.state for p in status.result.phases] == ["landed", "working"]:
                 break
@@ -122,6 +122,7 @@ def test_a_handle_is_inspected_cancelled_and_awaited(serving, server, repo):
     assert (result.state, result.exit_code) == ("stopped", 3)
     assert handle.wait() == result
     assert handle.status().state == "Cancelled"
+    assert (runs.find(repo).attachments / "README.md").exists()
     assert "a.txt" in on(repo)
     logged = "\n".join(server.logs(handle.id))
     assert "Traceback" not in logged and "Finished in state Completed" not in logged

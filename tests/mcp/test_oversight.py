@@ -58,7 +58,9 @@ def test_a_client_plans_approves_steers_cancels_and_retries_a_build(repo, server
 
     with scripted(script) as model:
         with overseeing(repo) as cosaw:
-            run = cosaw("task_launch", goal="Add a and b", approve=True, budget=5)["run"]
+            launch = {"goal": "Add a and b", "attach": ["README.md"], "approve": True, "budget": 5}
+            run = cosaw("task_launch", **launch)["run"]
+            assert (runs.find(repo).attachments / "README.md").exists()
         # The client has gone, and its server with it.
         with overseeing(repo) as cosaw:
             status = cosaw.settled()
@@ -114,6 +116,7 @@ def test_bad_input_and_overreach_are_refused_by_the_call_that_brought_them(repo,
         ({"goal": "x", "budget": 3.5}, "at most $3"),
         ({"goal": "x", "budget": "NaN"}, "budget"),
         ({"plan": "../outside.yaml"}, "must be a file in"),
+        ({"goal": "x", "attach": ["../outside.yaml"]}, "must be a file in"),
         ({"plan_text": cycle}, "cycle"),
         ({"goal": "x", "into": "--force"}, "not a branch name"),
     ]
