@@ -49,8 +49,12 @@ def answer(store: Store, decision: Decision, comment: str = "") -> str:
     return f"{done} the plan of run {store.id}."
 
 
-def open_question(store: Store) -> None:
+def open_question(store: Store) -> Answer | None:
+    """Returns what was answered while the run was stopped. An answer to another plan is dropped."""
+    if (given := stored_answer(store)) is None:
+        close_question(store)
     store.write(QUESTION, "")
+    return given
 
 
 def stored_answer(store: Store) -> Answer | None:

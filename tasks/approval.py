@@ -36,9 +36,7 @@ class PlanApproval(RunInput):
 def ask(run: Run, amendment: str = "") -> str | None:
     """None if the plan is approved, the comment if it is sent back. Raises Stopped otherwise."""
     store, publisher = run.store, publishers[run.id]
-    approve.open_question(store)
-    given = approve.stored_answer(store)
-    if given is None:
+    if (given := approve.open_question(store)) is None:
         form, preface = _ApprovalForm(run), f"{amendment}\n" if amendment else ""
         publisher.periodic_jobs.append(form.step)
         run.emit(

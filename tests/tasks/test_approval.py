@@ -88,6 +88,21 @@ def test_a_cancel_in_the_ui_ends_the_wait_and_an_answer_keeps_until_the_resume(s
         assert "rejected. Too small" in cosaw.resume(repo=repo).reason
 
 
+def test_a_plan_that_was_edited_after_its_approval_is_shown_as_waiting_again(server, repo):
+    with paused(server, repo) as (building, _, _), ThreadPoolExecutor() as pool:
+        cosaw.cancel(repo=repo)
+        plan = building.result(120).plan
+        approve(repo=str(repo))
+        plan.write_text(plan.read_text().replace("Write b.", "Write b well."))
+
+        resuming = pool.submit(cosaw.resume, repo=repo)
+        try:
+            eventually(lambda: cosaw.status(repo=repo).awaits_approval, 30)
+        finally:
+            cosaw.cancel(repo=repo)
+        assert resuming.result(120).exit_code == 3
+
+
 def test_a_terminal_is_asked_directly(server, repo):
     keyboard, terminal = pty.openpty()
     # The shell makes the terminal its own by opening it, as a login does.
