@@ -58,14 +58,10 @@ def flags(options: Options | None) -> dict[str, Any]:
 
 def read_goal(goal: str | None, file: Path | None = None) -> str | None:
     from cosaw.plan.limits import MAX_BYTES
-    from cosaw.plan.source import read_file
+    from cosaw.plan.source import decode, read_text
 
     if goal and file:
         raise InputError("Give the goal as text or with --goal-file, not both.")
-    if not file and goal != "-":
-        return goal
-    data = read_file(file) if file else sys.stdin.buffer.read(MAX_BYTES)
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{file or 'The goal'} is not UTF-8 text. Save it as UTF-8.") from None
+    if file:
+        return read_text(file)
+    return decode(sys.stdin.buffer.read(MAX_BYTES), "The goal") if goal == "-" else goal

@@ -1,14 +1,13 @@
 """The graph of a plan's phases. networkx is imported on first use, since it costs 0.2 s."""
 
 from collections.abc import Callable, Iterable, Sequence
+from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING
 
 from cosaw.plan.limits import MAX_DEPENDENCIES, SPLIT
 from cosaw.spelling import quoted, suggestion
 
 if TYPE_CHECKING:
-    from networkx import DiGraph
-
     from cosaw.plan.model import Phase, Plan
 
 
@@ -21,7 +20,10 @@ class Graph:
     def __init__(self, plan: "Plan") -> None:
         import networkx
 
-        self._plan, self._graph = plan, _digraph(plan.phases)
+        self._plan = plan
+        self._graph: networkx.DiGraph[str] = networkx.DiGraph()
+        self._graph.add_nodes_from(phase.id for phase in plan.phases)
+        self._graph.add_edges_from((need, each.id) for each in plan.phases for need in each.needs)
         position = {phase.id: index for index, phase in enumerate(plan.phases)}
         self.order: list[str] = list(
             networkx.lexicographical_topological_sort(self._graph, key=position.__getitem__)
@@ -39,14 +41,10 @@ class Graph:
         return list(self._graph.successors(id))
 
     def ancestors(self, id: str) -> set[str]:
-        import networkx
-
-        return networkx.ancestors(self._graph, id)
+        return _reachable([id], self.parents)
 
     def descendants(self, id: str) -> set[str]:
-        import networkx
-
-        return networkx.descendants(self._graph, id)
+        return _reachable([id], self.children)
 
     def descendants_of(self, ids: Iterable[str]) -> set[str]:
         return _reachable(ids, self.children)
@@ -103,12 +101,15 @@ def check_graph(phases: Sequence["Phase"]) -> None:
                     f"phase {quoted(phase.id)} depends on {quoted(parent)}, "
                     f"which is not a phase of the plan. {hint}"
                 )
-    if cycle := _cycle(phases):
+    try:  # it is linear, which networkx.find_cycle is not
+        TopologicalSorter({phase.id: phase.needs for phase in phases}).prepare()
+    except CycleError as error:
+        cycle = error.args[1][:0:-1]  # it lists parents first, and ends where it began
         names = cycle if len(cycle) <= 20 else [*cycle[:10], "...", *cycle[-9:]]
         raise ValueError(
             f"there is a cycle, in which each phase depends on the next: "
             f"{' -> '.join([*names, cycle[0]])}. Remove one of these dependencies."
-        )
+        ) from None
 
 
 def _unique_ids(phases: Sequence["Phase"]) -> set[str]:
@@ -124,32 +125,3 @@ def _unique_ids(phases: Sequence["Phase"]) -> set[str]:
             )
         seen[phase.id.lower()] = phase.id
     return set(seen.values())
-
-
-def _cycle(phases: Sequence["Phase"]) -> list[str]:
-    import networkx
-
-    graph = _digraph(phases)
-    stuck = {phase.id: phase for phase in phases}
-    try:
-        for id in networkx.topological_sort(graph):
-            del stuck[id]
-    except networkx.NetworkXUnfeasible:
-        # Each phase that is left waits for another, so a walk must come round. It is linear,
-        # which networkx.find_cycle is not.
-        steps: dict[str, int] = {}
-        id = next(iter(stuck))
-        while id not in steps:
-            steps[id] = len(steps)
-            id = next(parent for parent in stuck[id].needs if parent in stuck)
-        return list(steps)[steps[id] :]
-    return []
-
-
-def _digraph(phases: Sequence["Phase"]) -> "DiGraph[str]":
-    import networkx
-
-    graph: DiGraph[str] = networkx.DiGraph()
-    graph.add_nodes_from(phase.id for phase in phases)
-    graph.add_edges_from((parent, phase.id) for phase in phases for parent in phase.needs)
-    return graph

@@ -38,9 +38,8 @@ def _unknown_covers(plan: Plan) -> list[str]:
     """No error, since a phase that has landed still names a requirement that was dropped."""
     named = {id for phase in plan.phases for id in phase.covers}
     unknown = one_line(", ".join(sorted(named - {each.id for each in plan.requirements})), 300)
-    return [f"Named in `covers` but not in `requirements`, so not tested: {unknown}."] * bool(
-        unknown
-    )
+    note = f"Named in `covers` but not in `requirements`, so not tested: {unknown}."
+    return [note] if unknown else []
 
 
 def _is_taskmaster(data: object) -> bool:

@@ -32,10 +32,14 @@ def read_file(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
+    return decode(read_file(path), path)
+
+
+def decode(data: bytes, source: object) -> str:
     try:
-        return read_file(path).decode("utf-8-sig")
+        return data.decode("utf-8-sig")
     except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        raise InputError(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def documents_beside(path: Path, names: tuple[str, ...]) -> dict[str, str]:

@@ -124,7 +124,8 @@ def add_revert(run: Run, asked: Sequence[str]) -> None:
 
     gone = {*names, *undone(run.store, landed)}
     kept = [p for p in plan.phases if run.phases[p.id].landed and p.id not in {*gone, *earlier}]
-    checks = dict.fromkeys(p.verify for p in _built_on(plan, kept, names) if p.verify)
+    built_on = plan.graph.descendants_of(names)
+    checks = dict.fromkeys(p.verify for p in kept if p.id in built_on and p.verify)
     phase = Phase(
         id=name,
         title=title,
@@ -182,15 +183,6 @@ def _covered_by(plan: Plan, names: list[str]) -> list[Requirement]:
     own = {id for each in covers for id in each}
     named = {id for phase in plan.phases for id in phase.covers}
     return [r for r in plan.requirements if r.id in own or not (all(covers) or r.id in named)]
-
-
-def _built_on(plan: Plan, phases: list[Phase], names: list[str]) -> list[Phase]:
-    """Those of `phases` that need one of `names`, directly or not."""
-    reached = set(names)
-    for name in plan.graph.order:
-        if reached.intersection(plan.phase(name).needs):
-            reached.add(name)
-    return [phase for phase in phases if phase.id in reached]
 
 
 def _scenarios_of(run: Run, requirements: set[str]) -> Suite:
