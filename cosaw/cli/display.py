@@ -17,7 +17,7 @@ from cosaw.errors import CosawError
 from cosaw.report.content import BUILT, content
 from cosaw.report.figures import duration
 from cosaw.report.result import PhaseResult, Result, spent, standing
-from cosaw.report.text import closing_lines, section_lines, whole
+from cosaw.report.text import closing_lines, section_lines
 from cosaw.store.records import Event
 from cosaw.text import one_line, plain
 
@@ -109,10 +109,6 @@ def show_result(result: Result, as_json: bool) -> None:
         rest = len(result.phases) - len(rows)
         console.print(f"And {rest} more, which --json lists.\n" if rest else "")
     show_lines(closing_lines(result, report))
-
-
-def show_report(result: Result) -> None:
-    show_lines(whole(result, content(result)))
 
 
 def show_runs(results: list[Result]) -> None:

@@ -40,9 +40,10 @@ def report(
 
         print(summary.markdown(result), end="")
     else:
-        from cosaw.cli.display import show_report
+        from cosaw.cli.display import show_lines
+        from cosaw.report.text import whole
 
-        show_report(result)
+        show_lines(whole(result))
 
 
 def runs(*, limit: int = 20, repo: Repo = ".", json: bool = False) -> None:

@@ -184,11 +184,7 @@ TEAM = Team(
             seconds=1,
             fixes={
                 _OBJECTION: Work(
-                    {
-                        "wordbars/chart.py": _CHART.replace(
-                            "max(count for _, count in counts)", _FIX
-                        )
-                    },
+                    {"wordbars/chart.py": _CHART.replace(_FAULT, _FIX)},
                     [_DOCTEST],
                     "No words now give an empty chart.",
                     seconds=0.8,

@@ -7,7 +7,6 @@ from cosaw.errors import InputError
 from cosaw.plan.load import load_plan
 from cosaw.planning.stages import FILES
 from cosaw.prompts import render
-from cosaw.report.content import content
 from cosaw.report.result import report
 from cosaw.report.text import whole
 from cosaw.store.approval import is_waiting
@@ -33,8 +32,7 @@ LOGS = ("story", "bus", "agent")
 
 def text_of(store: Store, subject: Subject, phase: str | None) -> str:
     if subject == "report":
-        result = report(store)
-        return "".join(f"{line.plain}\n" for line in whole(result, content(result)))
+        return "".join(f"{line.plain}\n" for line in whole(report(store)))
     if subject == "notes":
         return read_notes(store.folder.parent)
     if subject == "story":

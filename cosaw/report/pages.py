@@ -18,7 +18,8 @@ MAX_ROWS = 100
 
 
 def graph_page(result: Result, critical: Sequence[str], timeline: str | None) -> str:
-    parts = [image("The phase graph", phase_graph([*result.phases, *result.superseded], critical))]
+    phases = [*result.phases, *result.superseded]
+    parts = [image("The phase graph", phase_graph(phases, critical))]
     if result.reason:
         parts.append(f"**{result.state.capitalize()}.** {escape(result.reason, 1000)}")
     if result.pull_request:
@@ -26,11 +27,8 @@ def graph_page(result: Result, critical: Sequence[str], timeline: str | None) ->
     if timeline and len(result.phases) <= MAX_ROOMY:
         parts.append(timeline)
     # In a long table, what needs the reader comes first.
-    phases = [*result.phases, *result.superseded]
     if len(phases) > MAX_ROWS:
-        phases = sorted(
-            phases, key=lambda p: (p.state != "failed", p.state in ("landed", "waiting"))
-        )
+        phases.sort(key=lambda p: (p.state != "failed", p.state in ("landed", "waiting")))
     header = ("Phase", "State", "Outcome", "Context", "Cost", "Time")
     parts.append(_table(header, [_phase_row(phase) for phase in phases], "status", left=3))
     parts += [

@@ -332,8 +332,6 @@ def _next(store: Store, state: RunState, phases: list[PhaseRecord]) -> str:
         return _answer(store, questions[0].phase)
     if state == "running":
         return command(store, "logs", store.id, "--follow")
-    if state == "planned":
-        return command(store, "resume", store.id)
     if state == "landed":
         if run.tip in (None, run.base):
             return ""

@@ -37,7 +37,8 @@ def _item(item: Item) -> Iterator[str]:
         yield f"- {f'**{for_github(item.label)}** ' if item.label else ''}{for_github(item.text)}"
     yield from (f"  - {for_github(each)}" for each in (*item.details, item.more) if each.strip())
     if item.command:
-        code = _harmless(item.command[:2000])
+        # In a fence nobody is mentioned, but a squash merge makes the text a commit's message.
+        code = closing_nothing(item.command[:2000]).strip()
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
         indent = "  " if item.text else ""
         yield from (indent + line for line in (fence, *code.split("\n"), fence))
@@ -47,8 +48,3 @@ def for_github(text: str, width: int = 1000) -> str:
     """A model's words must not mention a person or close an issue."""
     line = escape(closing_nothing(text), width).replace("@", "@\u2060").replace("#", "#\u2060")
     return re.sub(r"^(\d*)([-+.)])", r"\1\\\2", line)
-
-
-def _harmless(code: str) -> str:
-    """In a fence nobody is mentioned, but a squash merge makes the text a commit's message."""
-    return closing_nothing(code).strip()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from cosaw.report.content import Item, Report, Section
+from cosaw.report.content import Item, Report, Section, content
 from cosaw.report.result import Result
 from cosaw.text import one_line, plain
 
@@ -12,7 +12,8 @@ FEW = 8  # items of a section, in a short report
 STYLES = {"good": "green", "warning": "yellow", "bad": "red", "plain": ""}
 
 
-def whole(result: Result, report: Report) -> Iterator[Text]:
+def whole(result: Result) -> Iterator[Text]:
+    report = content(result)
     yield Text(f"Goal: {one_line(result.goal, 2000)}\n")
     for section in report.sections:
         yield from section_lines(section, short=False)
