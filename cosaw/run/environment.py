@@ -2,7 +2,6 @@
 
 import json
 import os
-import threading
 from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import closing
@@ -147,20 +146,12 @@ def environment_of(run: Run) -> "BuildEnvironment":
 
 
 def _start_environment(run: Run) -> "Future[BuildEnvironment]":
-    """In a thread that a stopped run can leave behind, since an image's download heeds no stop."""
-    future: Future[BuildEnvironment] = Future()
+    def prepare() -> BuildEnvironment:
+        environment = run.resources.enter_context(closing(BuildEnvironment(run)))
+        environment.prove()
+        return environment
 
-    def prepare() -> None:
-        try:
-            environment = run.resources.enter_context(closing(BuildEnvironment(run)))
-            environment.prove()
-            future.set_result(environment)
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=prepare, name="environment", daemon=True).start()
-    run.background.append(future)
-    return future
+    return run.in_background("environment", prepare)
 
 
 class BuildEnvironment:

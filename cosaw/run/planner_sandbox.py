@@ -1,6 +1,5 @@
 """Where the planner's commands run: on the base, and where they can, while it thinks."""
 
-import threading
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 
@@ -30,20 +29,14 @@ class PlannerSandbox:
     def start(self, setup: str | None, verify: str | None) -> None:
         self._turn_to(setup, verify)
         run, workspaces = self._run, planning_trial(self._run, setup, verify).workspaces
-        future: Future[Completed | None] = Future()
 
-        def work() -> None:
-            try:
-                if not verify:
-                    with workspaces.throwaway(run.base, run.stop):
-                        pass
-                future.set_result(try_check(run, setup, verify) if verify else None)
-            except Exception as error:
-                future.set_exception(error)
+        def work() -> Completed | None:
+            if verify:
+                return try_check(run, setup, verify)
+            with workspaces.throwaway(run.base, run.stop):
+                return None
 
-        self._started = future
-        run.background.append(future)
-        threading.Thread(target=work, name="set-up", daemon=True).start()
+        self._started = run.in_background("set-up", work)
 
     def check(self, setup: str | None, verify: str) -> Completed:
         return self._turn_to(setup, verify) or try_check(self._run, setup, verify)

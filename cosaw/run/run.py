@@ -58,7 +58,6 @@ class Run:
         self.stop = Stop()
         self.listeners: list[Listener] = []
         self.failure: Exception | None = None
-        self.background: list[Future[Any]] = []  # work in threads of its own
 
         record = store.run
         self.base = record.base
@@ -75,6 +74,7 @@ class Run:
         self.live_plan = LivePlan(store, settings, self.phases, self.emit)
         self._sandboxes: Sandboxes | None = None
         self._made: dict[object, object] = {}
+        self._background: list[Future[Any]] = []
         self._said: set[str] = set()
         self._lock = threading.Lock()
 
@@ -135,9 +135,23 @@ class Run:
                 self._made[make] = make(self)
             return cast("T", self._made[make])
 
+    def in_background(self, name: str, work: Callable[[], T]) -> Future[T]:
+        """In a thread that a stopped run can leave behind, as an image's download heeds no stop."""
+        future: Future[T] = Future()
+
+        def attempt() -> None:
+            try:
+                future.set_result(work())
+            except Exception as error:
+                future.set_exception(error)
+
+        self._background.append(future)
+        threading.Thread(target=attempt, name=name, daemon=True).start()
+        return future
+
     def settle(self) -> None:
         """Let background work heed the stop. Only an image's download takes longer."""
-        wait(self.background, timeout=1.5)
+        wait(self._background, timeout=1.5)
 
     def emit(self, kind: str, text: str, phase: str | None = None) -> None:
         try:
