@@ -3,14 +3,12 @@
 import importlib.util
 import json
 import shlex
-from functools import partial
 from pathlib import Path
 
 from cosaw.agents.base import AgentRequest
-from cosaw.agents.command import CommandAgents, CommandDriver, DriverMaker
-from cosaw.agents.gateway_server import TOOLS_PATH, GatewayServer
+from cosaw.agents.command import CommandDriver
 from cosaw.agents.safe_dir import SafeDir
-from cosaw.agents.supervisor import Supervisor
+from cosaw.agents.tool_endpoint import TOOLS_PATH
 from cosaw.config.settings import Settings
 from cosaw.context.completion import finished
 from cosaw.errors import InputError
@@ -24,33 +22,23 @@ _FEATURES_OFF = (
 _LONGEST_SUMMARY = 48_000  # bytes
 
 
-class CodexAgents(CommandAgents):
-    """Makes the agents of one run that are Codex, from its maker's wheel."""
-
-    def _prepare(self, settings: Settings) -> DriverMaker:
-        wheel = importlib.util.find_spec("codex_cli_bin")
-        if not (wheel and wheel.origin):
-            raise InputError("Codex was not found. Install it with `pip install 'cosaw[codex]'`.")
-        folder = Path(wheel.origin).resolve().parent
-        self.mounts = (folder,)
-        return partial(CodexDriver, folder / "bin" / "codex")
-
-
 class CodexDriver(CommandDriver):
     """Runs `codex exec` for each step. While its session is there, it goes on with it."""
 
-    def __init__(
-        self, binary: Path, gateway_server: GatewayServer, run: str, supervisor: Supervisor
-    ) -> None:
-        super().__init__(gateway_server, run, supervisor)
-        self._binary = binary
+    @staticmethod
+    def find_program(settings: Settings) -> tuple[Path, ...]:
+        wheel = importlib.util.find_spec("codex_cli_bin")
+        if not (wheel and wheel.origin):
+            raise InputError("Codex was not found. Install it with `pip install 'cosaw[codex]'`.")
+        return (Path(wheel.origin).resolve().parent,)
 
     def _command(self, request: AgentRequest, files: SafeDir, values: dict[str, str]) -> str:
         self._log.remark("Running Codex")
         home = self._tool_endpoint.safe_dir(f"codex-{request.session}")
         home.write("config.toml", self._config(values["url"]))
         news = render("outside/codex_resume", feedback=request.feedback, mail=self._mail())
-        paths = (self._binary, home.inside, values["brief"], files.write("news.md", news))
+        binary = self._agents.mounts[0] / "bin" / "codex"
+        paths = (binary, home.inside, values["brief"], files.write("news.md", news))
         codex, folder, brief, more = (shlex.quote(str(path)) for path in paths)
         options = "--skip-git-repo-check --dangerously-bypass-approvals-and-sandbox -o "
         options += shlex.quote(files.write("summary", ""))
@@ -67,7 +55,7 @@ class CodexDriver(CommandDriver):
         return finished(words) or words.strip()
 
     def _config(self, url: str) -> str:
-        settings = self._gateway_server.settings
+        settings = self._settings
         values = {
             # The gateway picks the model. For a name that it does not know, Codex offers plain
             # function tools, which every model can use.

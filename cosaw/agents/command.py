@@ -4,7 +4,6 @@ import codecs
 import json
 import re
 import shlex
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import nullcontext
 from functools import partial
@@ -12,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from cosaw.agents.base import AgentContext, AgentRequest, AttemptFailed
-from cosaw.agents.gateway_server import TOOLS_PATH, GatewayServer, ToolEndpoint
 from cosaw.agents.log import Log
 from cosaw.agents.loop_guard import LoopGuard
 from cosaw.agents.safe_dir import SafeDir
 from cosaw.agents.supervisor import Supervisor
 from cosaw.agents.tmux import Tmux
+from cosaw.agents.tool_endpoint import TOOLS_PATH, ToolEndpoint
 from cosaw.agents.tools.reporting import command_tools
 from cosaw.clock import awake
 from cosaw.config.settings import Settings
@@ -26,7 +25,7 @@ from cosaw.errors import InputError
 from cosaw.files import write_atomically
 from cosaw.git.commit_message import SUMMARY_CHARACTERS
 from cosaw.model.client import ModelClient
-from cosaw.model.gateway.endpoint import Ticket
+from cosaw.model.gateway.endpoint import Gateway, Ticket
 from cosaw.model.ledger import Caller
 from cosaw.prompts import render
 from cosaw.sandbox.base import Completed
@@ -39,45 +38,10 @@ _NOT_FOUND = (126, 127)
 _CHUNK = 2**20
 _FLOOD = 32 * 2**20
 _KEPT = 3_000  # characters of the output's end
-
-DriverMaker = Callable[[GatewayServer, str, Supervisor], "CommandDriver"]
-
-
-class CommandAgents:
-    """Makes the agents of one run that are the user's own program."""
-
-    mounts: tuple[Path, ...] = ()
-
-    def __init__(
-        self, model_client: ModelClient, settings: Settings, tmux: Tmux | None, run: str
-    ) -> None:
-        self._make_driver = self._prepare(settings)
-        self._gateway_server = GatewayServer(model_client, settings)
-        self._tmux = tmux
-        self._run = run
-        self.socket: Path | None = self._gateway_server.socket
-        self.unmetered = None
-        if settings.network or settings.sandbox == "host":
-            self.unmetered = (
-                "The agent's command could reach the network: any model call that it made "
-                "past the gateway, with a credential of its own, was not metered."
-            )
-
-    def create(self, agent_context: AgentContext) -> Supervisor:
-        driver = partial(self._make_driver, self._gateway_server, self._run)
-        return Supervisor(agent_context, self._gateway_server.settings, driver, self._tmux)
-
-    def close(self) -> None:
-        self._gateway_server.close()
-
-    def _prepare(self, settings: Settings) -> DriverMaker:
-        """Raise `InputError` if the program could not start."""
-        if not (settings.command or "").strip():
-            raise InputError(
-                "--agent command needs a command to run. Set COSAW_COMMAND, for example to "
-                "'my-agent --prompt-file {brief}'."
-            )
-        return CommandDriver
+_UNMETERED = (
+    "The agent's command could reach the network: any model call that it made "
+    "past the gateway, with a credential of its own, was not metered."
+)
 
 
 class CommandDriver:
@@ -86,12 +50,12 @@ class CommandDriver:
     interactive = replied = False
     usage = (0, 0)  # `turns` does not apply
 
-    def __init__(self, gateway_server: GatewayServer, run: str, supervisor: Supervisor) -> None:
-        self._gateway_server, self._run, self._log = gateway_server, run, supervisor.log
+    def __init__(self, agents: "CommandAgents", supervisor: Supervisor) -> None:
+        self._agents, self._settings, self._log = agents, supervisor.settings, supervisor.log
         self._context = context = supervisor.context
         self._summary = ""
         extra = command_tools(context.mailbox, self._complete)
-        self._tool_endpoint = ToolEndpoint(gateway_server, supervisor, extra)
+        self._tool_endpoint = ToolEndpoint(agents.gateway, supervisor, extra)
         self._file = context.folder / "marks.json"
         self.marks: dict[str, Any] = {  # older stores have a file for each outcome
             file.stem.replace("-", " "): json.loads(file.read_bytes())
@@ -99,6 +63,16 @@ class CommandDriver:
         }
         if self._file.exists():
             self.marks = json.loads(self._file.read_bytes())
+
+    @staticmethod
+    def find_program(settings: Settings) -> tuple[Path, ...]:
+        """The folders to mount for it. Raises `InputError` if it could not start."""
+        if not (settings.command or "").strip():
+            raise InputError(
+                "--agent command needs a command to run. Set COSAW_COMMAND, for example to "
+                "'my-agent --prompt-file {brief}'."
+            )
+        return ()
 
     def serving(self, request: AgentRequest) -> nullcontext[None]:
         return nullcontext()
@@ -134,39 +108,33 @@ class CommandDriver:
         raise AttemptFailed(f"The command {ended}. Its last output:\n{output}")
 
     def _execute(self, request: AgentRequest) -> tuple[Completed, str]:
-        agent_context, tool_endpoint = self._context, self._tool_endpoint
-        caller = Caller(
-            "agent",
-            "agent",
-            f"{agent_context.phase}#{request.session}",
-            agent_context.phase,
-            request.strong,
-        )
+        phase, tool_endpoint = self._context.phase, self._tool_endpoint
+        caller = Caller("agent", "agent", f"{phase}#{request.session}", phase, request.strong)
         brief = render("outside/command", request=request, mail=self._mail())
         safe_dir = tool_endpoint.safe_dir("command")
         safe_dir.clear()
         values = {
             "brief": safe_dir.write("brief.md", brief + "\n"),
-            "model": self._gateway_server.model_client.endpoint(caller).model,
-            "phase": agent_context.phase,
+            "model": self._agents.gateway.model_client.endpoint(caller).model,
+            "phase": phase,
             "url": tool_endpoint.url,
         }
         command = self._command(request, safe_dir, values)
         script = f"exec >>{shlex.quote(safe_dir.write('output', ''))} 2>&1\n{command}"
-        with agent_context.stop.child() as stop, ThreadPoolExecutor(1) as pool:
+        with self._context.stop.child() as stop, ThreadPoolExecutor(1) as pool:
             ticket = tool_endpoint.admit(caller, stop, tool_endpoint.route)
             ticket.edit = LoopGuard().edit
             env = {
                 **{f"PHASE_{name.upper()}": values[name] for name in ("brief", "model")},
-                "PHASE_ID": agent_context.phase,
-                "PHASE_RUN": self._run,
+                "PHASE_ID": phase,
+                "PHASE_RUN": self._agents.run,
                 "PHASE_TOOLS": tool_endpoint.url + TOOLS_PATH,
                 "ANTHROPIC_BASE_URL": tool_endpoint.url,
                 "ANTHROPIC_API_KEY": ticket.token,
                 "OPENAI_BASE_URL": f"{tool_endpoint.url}/v1",
                 "OPENAI_API_KEY": ticket.token,
             }
-            sandbox, output = agent_context.workspace.sandbox, _Output(safe_dir, self._log)
+            sandbox, output = self._context.workspace.sandbox, _Output(safe_dir, self._log)
             running = pool.submit(sandbox.run, script, timeout=float("inf"), stop=stop, env=env)
             try:
                 while not wait([running], 0.2).done:
@@ -181,7 +149,7 @@ class CommandDriver:
         return done, plain(output.tail + done.output).strip()
 
     def _command(self, request: AgentRequest, files: SafeDir, values: dict[str, str]) -> str:
-        template = self._gateway_server.settings.command or ""
+        template = self._settings.command or ""
         self._log.remark(f"Running {template}")
         return _PLACEHOLDER.sub(lambda found: shlex.quote(values[found[1]]), template)
 
@@ -195,16 +163,39 @@ class CommandDriver:
 
     def _check(self, ticket: Ticket, stop: Stop, output: "_Output") -> None:
         stop.check()
-        self._tool_endpoint.check()
-        if ticket.refusal:
-            raise ticket.refusal
+        self._tool_endpoint.check(ticket)
         output.follow()
         quiet = output.quiet(self._tool_endpoint.busy, ticket.context)
-        if quiet > self._gateway_server.settings.stall_timeout:
+        if quiet > self._settings.stall_timeout:
             raise AttemptFailed(
                 f"The command printed nothing and called no model for {quiet:.0f} s. "
                 f"Its last output:\n{plain(output.tail)}"
             )
+
+
+class CommandAgents:
+    """Makes the agents of one run that are a program: the user's own, or the driver's."""
+
+    def __init__(
+        self,
+        model_client: ModelClient,
+        settings: Settings,
+        tmux: Tmux | None,
+        run: str,
+        driver: type[CommandDriver] = CommandDriver,
+    ) -> None:
+        self.run, self._settings, self._tmux, self._driver = run, settings, tmux, driver
+        self.mounts = driver.find_program(settings)
+        self.gateway = Gateway(model_client)
+        self.socket = self.gateway.socket
+        reaches_out = settings.network or settings.sandbox == "host"
+        self.unmetered = _UNMETERED if reaches_out else None
+
+    def create(self, agent_context: AgentContext) -> Supervisor:
+        return Supervisor(agent_context, self._settings, partial(self._driver, self), self._tmux)
+
+    def close(self) -> None:
+        self.gateway.close()
 
 
 def _closing(output: str) -> str:

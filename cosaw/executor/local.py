@@ -22,23 +22,21 @@ from cosaw.workspace.workspaces import Workspaces
 
 def make_agents(services: AgentServices, tmux: Tmux | None) -> AgentFactory:
     """The kind of agent that the settings name. Raises `InputError` if it could not start."""
-    if services.settings.agent == "claude":
+    settings, model_client = services.settings, services.model_client
+    if settings.agent == "builtin":
+        return BuiltinAgents(
+            model_client, services.query_runner, settings, tmux, services.store.bus
+        )
+    # The others need the MCP library, which is slow to import.
+    if settings.agent == "claude":
         from cosaw.agents.claude.agents import ClaudeAgents
 
-        return ClaudeAgents(
-            services.model_client, services.settings, tmux, services.run, services.query_runner
-        )
-    if services.settings.agent == "codex":
-        from cosaw.agents.codex import CodexAgents
+        return ClaudeAgents(model_client, settings, tmux, services.run, services.query_runner)
+    from cosaw.agents.codex import CodexDriver
+    from cosaw.agents.command import CommandAgents, CommandDriver
 
-        return CodexAgents(services.model_client, services.settings, tmux, services.run)
-    if services.settings.agent == "command":
-        from cosaw.agents.command import CommandAgents
-
-        return CommandAgents(services.model_client, services.settings, tmux, services.run)
-    return BuiltinAgents(
-        services.model_client, services.query_runner, services.settings, tmux, services.store.bus
-    )
+    driver = CodexDriver if settings.agent == "codex" else CommandDriver
+    return CommandAgents(model_client, settings, tmux, services.run, driver)
 
 
 class LocalExecutor:

@@ -12,7 +12,7 @@ import httpx2
 from pydantic import BaseModel
 
 from cosaw.agents.base import AgentContext
-from cosaw.agents.gateway_server import TOOLS_PATH, address_file
+from cosaw.agents.tool_endpoint import TOOLS_PATH, address_file
 from cosaw.agents.tools.audit import Audit
 from cosaw.agents.tools.reporting import command_tools
 from cosaw.agents.tools.server import ToolServer

@@ -151,8 +151,8 @@ def test_a_response_that_fills_its_allowance_was_cut_whatever_its_status():
 
 
 @contextmanager
-def through_gateway(api, script, tmp_path):
-    with on(api, script) as rig, closing(Gateway(rig.model_client, tmp_path / "s")) as gateway:
+def through_gateway(api, script):
+    with on(api, script) as rig, closing(Gateway(rig.model_client)) as gateway:
         ticket = gateway.admit(Caller("agent", "agent", "one"), rig.stop, 100_000)
         http = httpx2.Client(transport=httpx2.HTTPTransport(uds=str(gateway.socket)))
         options = {"base_url": "http://localhost/v1", "http_client": http, "max_retries": 0}
@@ -165,8 +165,8 @@ FUNCTION = {"name": "read", "parameters": {"type": "object", "properties": {}}}
 
 
 @pytest.mark.parametrize("api", ["anthropic", "openai"])
-def test_the_gateway_serves_and_meters_responses(api, tmp_path):
-    with through_gateway(api, in_turn(*SCRIPT), tmp_path) as (rig, client):
+def test_the_gateway_serves_and_meters_responses(api):
+    with through_gateway(api, in_turn(*SCRIPT)) as (rig, client):
         asked = {"model": "any", "tools": [{"type": "function", **FUNCTION}]}
         with client.responses.stream(input="Hello", **asked) as stream:
             first = stream.get_final_response()
@@ -182,8 +182,8 @@ def test_the_gateway_serves_and_meters_responses(api, tmp_path):
     assert last.usage.input_tokens == rig.ledger.calls()[1].prompt
 
 
-def test_the_gateway_serves_and_meters_chat_completions(tmp_path):
-    with through_gateway("anthropic", in_turn(*SCRIPT), tmp_path) as (rig, client):
+def test_the_gateway_serves_and_meters_chat_completions():
+    with through_gateway("anthropic", in_turn(*SCRIPT)) as (rig, client):
         asked = {"model": "any", "tools": [{"type": "function", "function": FUNCTION}]}
         first = client.chat.completions.create(messages=[user("Hello")], **asked).choices[0].message
         result = {"role": "tool", "tool_call_id": first.tool_calls[0].id, "content": "1"}

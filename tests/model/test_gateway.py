@@ -1,4 +1,5 @@
 import json
+import tempfile
 from contextlib import closing, contextmanager
 
 import httpx2
@@ -30,20 +31,20 @@ BODY = {"model": "any", "max_tokens": 128_000, "messages": [user("Hello")]}
 
 @pytest.fixture
 def gated(tmp_path, monkeypatch):
-    """A gateway at a path too long for a socket's address, and an agent's client of it."""
+    """A gateway, with a TMPDIR too long for a socket's address, and an agent's client of it."""
     folder = tmp_path / ("deep" * 30)
     folder.mkdir()
-    monkeypatch.chdir(folder)
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
 
     @contextmanager
     def gated(*answers, route=None, **settings):
         with (
             rigged(in_turn(*answers), **settings) as rig,
-            closing(Gateway(rig.model_client, folder / "model.sock")) as rig.gateway,
+            closing(Gateway(rig.model_client)) as rig.gateway,
         ):
             rig.ticket = rig.gateway.admit(CALLER, rig.stop, 10_000, route)
             with httpx2.Client(
-                transport=httpx2.HTTPTransport(uds="model.sock"),
+                transport=httpx2.HTTPTransport(uds=str(rig.gateway.socket)),
                 base_url="http://gateway",
                 headers={"authorization": f"Bearer {rig.ticket.token}"},
                 timeout=30,
@@ -167,8 +168,8 @@ def test_only_model_calls_with_a_token_are_forwarded(gated):
 
 
 def test_a_ticket_can_carry_its_drivers_own_requests(gated):
-    def route(method, path, headers, body):
-        return 201, json.dumps([method, path, body.decode()]).encode()
+    def route(exchange):
+        exchange.send_json([exchange.command, exchange.path, exchange.read_body().decode()], 201)
 
     with gated(say("Hi."), route=route) as rig:
         response = rig.client.post("/cosaw/hook", content="stop")

@@ -12,10 +12,10 @@ from typing import Any, Self
 from pydantic import BaseModel, Field
 
 from cosaw.agents.base import AgentRequest, AttemptFailed
-from cosaw.agents.claude.session import ClaudeConfig, ClaudeProcess
-from cosaw.agents.gateway_server import ToolEndpoint
+from cosaw.agents.claude.process import ClaudeConfig, ClaudeProcess
 from cosaw.agents.supervisor import Supervisor
 from cosaw.agents.tmux_server import Gone
+from cosaw.agents.tool_endpoint import ToolEndpoint
 from cosaw.context.density import fit, weight
 from cosaw.context.explorer import explorer_tool
 from cosaw.context.files import StoppableFiles
@@ -77,7 +77,7 @@ class ClaudeDriver:
         self._settings, self._log, files = supervisor.settings, supervisor.log, supervisor.files
         self._file = context.folder / "state.json"
         self._lock = threading.RLock()
-        self._session: ClaudeProcess | None = None
+        self._process: ClaudeProcess | None = None
         kept = self._file.exists()
         self._state = ClaudeState.load(self._file) if kept else ClaudeState()
         self.marks = self._state.marks
@@ -86,7 +86,7 @@ class ClaudeDriver:
         )
         readable = StoppableFiles(files, context.stop)
         _, search, _ = reading_tools(readable, limit=self._settings.context // 20)
-        self._tool_endpoint = ToolEndpoint(config.gateway_server, supervisor, [search, explore])
+        self._tool_endpoint = ToolEndpoint(config.gateway, supervisor, [search, explore])
         if shared and not kept:
             self._open(shared[0], strong=False)
 
@@ -102,7 +102,7 @@ class ClaudeDriver:
             failed = self.marks[f"outcome {request.key}"]["status"] == "failed"
         finally:
             if failed:
-                self._end_session()
+                self._end_process()
 
     def tell(self, text: str, pin: str | None = None, **marks: Any) -> None:
         with self._changing():
@@ -111,26 +111,26 @@ class ClaudeDriver:
             self._state.pinned += [(pin, text)] if pin else []
 
     def close(self) -> None:
-        self._end_session()
+        self._end_process()
         self._tool_endpoint.close()
 
-    def _end_session(self) -> None:
-        if session := self._session:
-            self._session = None
-            session.close()
+    def _end_process(self) -> None:
+        if process := self._process:
+            self._process = None
+            process.close()
 
     def begin(self, request: AgentRequest, **marks: Any) -> None:
         state = self._state
         state.freed = 0
-        session = self._open(request.shared, request.strong)
+        process = self._open(request.shared, request.strong)
         if (
             state.ended
-            and session.cold(state.ended)
-            and session.tracker.size > 3 * tokens(session.system + request.brief) + 10_000
+            and process.cold(state.ended)
+            and process.tracker.size > 3 * tokens(process.system + request.brief) + 10_000
         ):
-            self._start_afresh(session, "")
+            self._start_afresh(process, "")
         state.pending, state.handing_over = self._feedback(request), False
-        state.replies = len(session.transcript.replies) if self._session else 0
+        state.replies = len(process.transcript.replies) if self._process else 0
         self.tell("", **marks)
 
     def step(self, request: AgentRequest) -> str | None:
@@ -146,38 +146,38 @@ class ClaudeDriver:
         """Say the next thing, and deal with the way that Claude Code's turn ends."""
         state = self._state
         self._context.stop.check()
-        session = self._open(request.shared, request.strong)
-        replies = session.transcript.replies
+        process = self._open(request.shared, request.strong)
+        replies = process.transcript.replies
         if len(replies) > state.replies:
             # A process that died had said it already.
             words = replies[-1].text if replies[-1].final else None
             after = render("outside/resumed")
         else:
             try:
-                words, after = self._say(request, session), ""
+                words, after = self._say(request, process), ""
             except ContextOverflow:
                 if not replies:
                     raise
-                self._start_afresh(session, "")
+                self._start_afresh(process, "")
                 return None
         state.replies, state.freed = len(replies), 0
         if state.handing_over:
-            self._make_room(session, words or "")
+            self._make_room(process, words or "")
             return None
         del state.queued[: state.delivering]
         state.pending, state.delivering = after, 0
         return words
 
-    def _say(self, request: AgentRequest, session: ClaudeProcess) -> str | None:
-        state, tracker = self._state, session.tracker
+    def _say(self, request: AgentRequest, process: ClaudeProcess) -> str | None:
+        state, tracker = self._state, process.tracker
         if self._config.login:
-            self._config.gateway_server.model_client.require_tokens()
+            self._config.gateway.model_client.require_tokens()
         with self._changing():
             state.delivering = len(state.queued)
             text = "\n\n".join([state.pending, *self._bounded(state.queued)]).strip()
             text = text or render("outside/go_on")
-            if not session.transcript.replies:
-                text = self._opening(request, session)
+            if not process.transcript.replies:
+                text = self._opening(request, process)
             elif (
                 state.handing_over
                 or tracker.size + weight(text) > tracker.mark
@@ -188,12 +188,12 @@ class ClaudeDriver:
                 state.handing_over = True
                 text = render("context/hand_over", words=min(600, self._settings.context // 60))
         self._log.remark(f"Told: {text.partition(chr(10))[0]}")
-        return session.say(text, words_only=state.handing_over)
+        return process.say(text, words_only=state.handing_over)
 
-    def _opening(self, request: AgentRequest, session: ClaudeProcess) -> str:
+    def _opening(self, request: AgentRequest, process: ClaudeProcess) -> str:
         """The brief, and all that a fresh context must know of the contexts before it."""
         state, share = self._state, self._settings.context // 20
-        if session.tracker.size + weight(request.brief) > session.tracker.mark:
+        if process.tracker.size + weight(request.brief) > process.tracker.mark:
             raise InputError(
                 f"The brief of phase {request.phase} leaves Claude Code no room to work in a "
                 f"context of {self._settings.context:,} tokens. Raise `context` and resume."
@@ -211,52 +211,50 @@ class ClaudeDriver:
         )
         return f"{request.brief}\n\n{carried}"
 
-    def _make_room(self, session: ClaudeProcess, notes: str) -> None:
+    def _make_room(self, process: ClaudeProcess, notes: str) -> None:
         """What was pending gave way to the request for these notes, and is still to be said."""
         state = self._state
-        if masked := session.mask(state.pending):
+        if masked := process.mask(state.pending):
             notice, state.freed = masked
             state.notes = FACT.sub("", notes).strip() or state.notes
             state.pending, state.handing_over = f"{notice}\n\n{state.pending}", False
         else:
-            self._start_afresh(session, notes)
+            self._start_afresh(process, notes)
 
-    def _start_afresh(self, session: ClaudeProcess, notes: str) -> None:
-        state, replies = self._state, session.transcript.replies
-        self._log.remark(f"Handing over from a context of {session.tracker.size:,} tokens.")
-        self._end_session()
+    def _start_afresh(self, process: ClaudeProcess, notes: str) -> None:
+        state, replies = self._state, process.transcript.replies
+        self._log.remark(f"Handing over from a context of {process.tracker.size:,} tokens.")
+        self._end_process()
         texts = [*(reply.text for reply in replies), notes]
         state.facts = list(dict.fromkeys([*state.facts, *FACT.findall("\n".join(texts))]))
         if notes:
             state.notes, state.last_words = FACT.sub("", notes).strip(), ""
         else:
-            state.last_words = render("outside/last", words=texts[-2], steps=session.steps)
+            state.last_words = render("outside/last", words=texts[-2], steps=process.steps)
         state.session, state.replies, state.pending = str(uuid.uuid4()), 0, ""
         state.handing_over, state.freed = False, 0
 
     def _open(self, shared: str, strong: bool) -> ClaudeProcess:
-        """The running session, unless it was started ahead of time on a wrong guess, or died."""
+        """The running process, unless it was started ahead of time on a wrong guess, or died."""
         system = render("outside/claude", shared=shared)
-        if running := self._session:
+        if running := self._process:
             if (running.system, running.caller.strong) == (system, strong) and running.alive:
                 return running
-            self._end_session()
-        agent_context, id = self._context, self._state.session
-        caller = Caller(
-            "agent", "agent", f"{agent_context.phase}/{id[:8]}", agent_context.phase, strong
-        )
-        self._session = ClaudeProcess(
+            self._end_process()
+        phase, id = self._context.phase, self._state.session
+        caller = Caller("agent", "agent", f"{phase}/{id[:8]}", phase, strong)
+        self._process = ClaudeProcess(
             self._config,
+            self._supervisor,
             self._tool_endpoint,
             id,
             caller,
             system,
-            self._supervisor,
             self._turn_taken,
         )
-        if len(self._session.transcript.replies) == self._state.replies:
-            self._session.tracker.masked(self._state.freed)
-        return self._session
+        if len(self._process.transcript.replies) == self._state.replies:
+            self._process.tracker.masked(self._state.freed)
+        return self._process
 
     def _turn_taken(self, steps: list[Step]) -> bool:
         """Whether to pause. It runs in a hook, while `step` waits."""

@@ -6,14 +6,14 @@ from cosaw.agents.base import AgentContext
 from cosaw.agents.claude import login
 from cosaw.agents.claude.agent import ClaudeDriver
 from cosaw.agents.claude.binary import find_binary, login_token
-from cosaw.agents.claude.session import ClaudeConfig
-from cosaw.agents.gateway_server import GatewayServer
+from cosaw.agents.claude.process import ClaudeConfig
 from cosaw.agents.supervisor import Supervisor
 from cosaw.agents.tmux import Tmux
 from cosaw.config.settings import Settings
 from cosaw.context.query import QueryRunner
 from cosaw.errors import InputError
 from cosaw.model.client import ModelClient
+from cosaw.model.gateway.endpoint import Gateway
 
 _SMALLEST_CONTEXT = 20_000
 
@@ -43,17 +43,16 @@ class ClaudeAgents:
                 "needs the network. Set COSAW_NETWORK=true."
             )
         binary = find_binary(settings, sandboxed=settings.sandbox != "host")
-        self._config = ClaudeConfig(
-            GatewayServer(model_client, settings), query_runner, tmux, binary, token
-        )
+        self._settings = settings
+        self._config = ClaudeConfig(Gateway(model_client), query_runner, tmux, binary, token)
         self._shared: list[str] = []
         self.mounts = (binary,)
-        self.socket = self._config.gateway_server.socket
+        self.socket = self._config.gateway.socket
         self.unmetered = login.UNMETERED if token else None
 
     def create(self, agent_context: AgentContext) -> Supervisor:
         driver = partial(ClaudeDriver, self._config, self._shared)
-        return Supervisor(agent_context, self._config.gateway_server.settings, driver)
+        return Supervisor(agent_context, self._settings, driver)
 
     def close(self) -> None:
-        self._config.gateway_server.close()
+        self._config.gateway.close()

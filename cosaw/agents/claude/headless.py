@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import tempfile
 import uuid
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -17,8 +16,8 @@ from typing import Any
 from cosaw.agents.claude import login
 from cosaw.agents.claude.binary import LOGIN, find_binary, login_token
 from cosaw.agents.claude.context_tracker import ContextTracker
-from cosaw.agents.claude.hooks import HOOK_PATH, PAUSE, HookEvent, answer_hook, deny
-from cosaw.agents.claude.launch import Launch, transcript_name
+from cosaw.agents.claude.hooks import HOOK_PATH, PAUSE, HookEvent, add_context, deny, read_event
+from cosaw.agents.claude.launch import launch_environment, launch_options, transcript_name
 from cosaw.agents.claude.transcript import ClaudeTranscript
 from cosaw.agents.safe_dir import SafeDir
 from cosaw.agents.tools.server import NAME, ToolServer
@@ -118,7 +117,8 @@ class _HeadlessQuery:
         else:
             self._transcript = self._open_transcript()
         tools = [*query.tools, *([replace(answer, run=self._accept)] if answer else [])]
-        self._system = _system(query, tools)
+        names = [tool.name for tool in tools]
+        self._system = render("outside/headless", system=query.system, names=names, server=NAME)
         self._prompt = "\n\n".join(filter(None, (query.shared, query.prompt)))
         size = _OVERHEAD + tokens(f"{self._system}{self._prompt}{[schema(t) for t in tools]}")
         if size > query.limit:
@@ -177,26 +177,15 @@ class _HeadlessQuery:
         # The folder's name is part of the prompt, so one that differed would miss the cache.
         empty = folder.parent / "empty"
         empty.mkdir(exist_ok=True)
-        launch = Launch(
-            query_runner.binary,
-            self._safe_dir,
-            str(empty),
-            url,
-            self._token,
-            endpoint.model,
-            self._system,
-            (),
+        options = launch_options(
+            self._safe_dir, str(empty), url, self._token, endpoint.model, self._system
         )
-        command = [
-            *launch.command(),
-            "--resume" if self._replies else "--session-id",
-            self._id,
-            "--print",
-        ]
+        session = "--resume" if self._replies else "--session-id", self._id
+        command = [str(query_runner.binary), *options, *session, "--print"]
         env = {
             **network_environment(folder, str(folder)),
             **processes.first_environment(label, _COMMAND),
-            **launch.environment(),
+            **launch_environment(self._safe_dir),
             "PATH": os.environ.get("PATH", os.defpath),
             "HOME": str(folder),
             "TMPDIR": str(folder),
@@ -231,13 +220,11 @@ class _HeadlessQuery:
     def _serve(self, exchange: Exchange) -> None:
         if not hmac.compare_digest(exchange.key.encode(), self._token.encode()):
             raise HttpError(401, "This port belongs to one query of cosaw's.")
-        body = exchange.read_body() if exchange.command == "POST" else b""
         self._signs += 1
         if exchange.route == HOOK_PATH:
-            status, data = answer_hook(body, self._hook)
+            exchange.send_json(self._hook(read_event(exchange)))
         else:
-            status, data = self._tools.answer(exchange.command, dict(exchange.headers), body)
-        exchange.send_data(data, status)
+            self._tools.answer(exchange)
 
     def _hook(self, event: HookEvent) -> Json:
         name = self._answer.name if self._answer else None
@@ -274,7 +261,7 @@ class _HeadlessQuery:
         if answers and (cut or len(answers) > 1):
             self.accepted.clear()
             why = f"Call {name} once, with your whole answer, and keep it shorter."
-            return self._missed(why) or _add(why)
+            return self._missed(why) or add_context(why)
         if self.accepted:
             return PAUSE
         if answers or late:
@@ -286,7 +273,7 @@ class _HeadlessQuery:
         told = self._loop.see([call.step for call in event.tool_calls])
         if self._tracker.full or self._turns >= self._query.turns or self._loop.reason:
             self._late, told = True, render("context/time_up", answer=name)
-        return self._going_on() or (_add(told) if told else {})
+        return self._going_on() or (add_context(told) if told else {})
 
     def _stopped(self, text: str, name: str | None) -> Json:
         replies = self._transcript.replies
@@ -324,12 +311,3 @@ class _HeadlessQuery:
             purpose, limit = self._query.caller.purpose, self._query.limit
             self._stop.set(ContextOverflow(f"The {purpose} filled its {limit:,} tokens."))
         return PAUSE if self._stop.reason else {}
-
-
-def _add(text: str) -> Json:
-    return {"hookSpecificOutput": {"hookEventName": "PostToolBatch", "additionalContext": text}}
-
-
-def _system(query: Query, tools: Sequence[Tool[Any]]) -> str:
-    names = [tool.name for tool in tools]
-    return render("outside/headless", system=query.system, names=names, server=NAME)

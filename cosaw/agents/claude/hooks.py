@@ -1,13 +1,13 @@
 """Claude Code's hooks, which it posts over HTTP and waits for. They need nothing in the image."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from cosaw.context.progress import Step
 from cosaw.errors import CosawError, InputError, ModelError, ProviderDown
+from cosaw.model.gateway.http_server import Exchange, HttpError
 from cosaw.model.messages import Json
 from cosaw.text import one_line
 
@@ -22,10 +22,6 @@ EVENTS = (
     "Stop",
     "StopFailure",
 )
-# The sandbox and the reviews guard the work, as they do for the other agents.
-ALLOW = {
-    "hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}
-}
 PAUSE = {"continue": False, "stopReason": "cosaw has a message for you."}
 
 
@@ -85,18 +81,29 @@ class HookEvent(ToolCall):
         return ModelError(f"Claude Code got no answer from the model: {said}")
 
 
-def answer_hook(body: bytes, handle: Callable[[HookEvent], Json]) -> tuple[int, bytes]:
+def read_event(exchange: Exchange) -> HookEvent:
     try:
-        event = HookEvent.model_validate_json(body)
+        return HookEvent.model_validate_json(exchange.read_body())
     except ValidationError:
-        return 400, b"{}"
-    return 200, json.dumps(handle(event)).encode()
+        raise HttpError(400, "This is not a hook's event.") from None
 
 
 def instead(response: Json) -> Json:
-    return {"hookSpecificOutput": {"hookEventName": "PostToolUse", "updatedToolOutput": response}}
+    return _reply("PostToolUse", updatedToolOutput=response)
 
 
 def deny(reason: str) -> Json:
-    decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
-    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
+    return _reply("PreToolUse", permissionDecision="deny", permissionDecisionReason=reason)
+
+
+def allow() -> Json:
+    """The sandbox and the reviews guard the work, as they do for the other agents."""
+    return _reply("PermissionRequest", decision={"behavior": "allow"})
+
+
+def add_context(text: str) -> Json:
+    return _reply("PostToolBatch", additionalContext=text)
+
+
+def _reply(event: str, **fields: object) -> Json:
+    return {"hookSpecificOutput": {"hookEventName": event, **fields}}

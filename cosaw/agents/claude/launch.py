@@ -1,13 +1,11 @@
 """How Claude Code is set up: a private configuration, no dialogs, hooks and tools over HTTP."""
 
 import json
-from dataclasses import dataclass
-from pathlib import Path
 
 from cosaw.agents.claude.hooks import EVENTS, HOOK_PATH
 from cosaw.agents.claude.terminal import NAME
-from cosaw.agents.gateway_server import TOOLS_PATH
 from cosaw.agents.safe_dir import SafeDir
+from cosaw.agents.tool_endpoint import TOOLS_PATH
 from cosaw.agents.tools.server import NAME as SERVER
 
 _PROJECT = "work"
@@ -42,47 +40,35 @@ def transcript_name(session: str) -> str:
     return f"config/projects/{_PROJECT}/{session}.jsonl"
 
 
-@dataclass(frozen=True)
-class Launch:
-    """The command line, environment and configuration files of one Claude Code process."""
+def launch_environment(safe_dir: SafeDir) -> dict[str, str]:
+    return {**_ENV, "CLAUDE_CONFIG_DIR": f"{safe_dir.inside}/config"}
 
-    binary: Path
-    safe_dir: SafeDir
-    workdir: str
-    url: str  # where hooks and tools are served
-    token: str
-    model: str
-    system: str
-    tools: tuple[str, ...]  # Claude Code's own
 
-    def environment(self) -> dict[str, str]:
-        return {**_ENV, "CLAUDE_CONFIG_DIR": f"{self.safe_dir.inside}/config"}
+def launch_options(
+    safe_dir: SafeDir, workdir: str, url: str, token: str, model: str, system: str, *tools: str
+) -> list[str]:
+    """Write the configuration of one process, and return the arguments that use it.
 
-    def command(self) -> list[str]:
-        """Write the configuration, and return the arguments that use it."""
-        write = self.safe_dir.write
-        trusted = {self.workdir: {"hasTrustDialogAccepted": True}}
-        state = {"hasCompletedOnboarding": True, "projects": trusted}
-        write("config/.claude.json", json.dumps(state))
-        served = {"type": "http", "headers": {"Authorization": f"Bearer {self.token}"}}
-        hook = {**served, "url": self.url + HOOK_PATH}
-        server = {**served, "url": self.url + TOOLS_PATH, "alwaysLoad": True, "timeout": _DAY}
-        settings = {
-            "disableAllHooks": False,
-            "hooks": {event: [{"hooks": [hook]}] for event in EVENTS},
-        }
-        return [
-            str(self.binary),
-            *("--name", NAME),
-            f"--model={self.model}",
-            *("--system-prompt-file", write("system.md", self.system)),
-            *("--tools", ",".join(self.tools)),
-            *("--allowedTools", ",".join((*self.tools, f"mcp__{SERVER}"))),
-            *("--permission-mode", "default" if self.tools else "dontAsk"),
-            # The project's own hooks, settings and servers are a stranger's code.
-            *("--setting-sources", "user"),
-            *("--settings", write("settings.json", json.dumps(settings))),
-            *("--mcp-config", write("mcp.json", json.dumps({"mcpServers": {SERVER: server}}))),
-            "--strict-mcp-config",
-            "--disable-slash-commands",
-        ]
+    Hooks and cosaw's tools are served at `url`. `tools` are those of Claude Code's own.
+    """
+    write = safe_dir.write
+    trusted = {workdir: {"hasTrustDialogAccepted": True}}
+    write("config/.claude.json", json.dumps({"hasCompletedOnboarding": True, "projects": trusted}))
+    served = {"type": "http", "headers": {"Authorization": f"Bearer {token}"}}
+    hook = {**served, "url": url + HOOK_PATH}
+    server = {**served, "url": url + TOOLS_PATH, "alwaysLoad": True, "timeout": _DAY}
+    settings = {"disableAllHooks": False, "hooks": {event: [{"hooks": [hook]}] for event in EVENTS}}
+    return [
+        *("--name", NAME),
+        f"--model={model}",
+        *("--system-prompt-file", write("system.md", system)),
+        *("--tools", ",".join(tools)),
+        *("--allowedTools", ",".join((*tools, f"mcp__{SERVER}"))),
+        *("--permission-mode", "default" if tools else "dontAsk"),
+        # The project's own hooks, settings and servers are a stranger's code.
+        *("--setting-sources", "user"),
+        *("--settings", write("settings.json", json.dumps(settings))),
+        *("--mcp-config", write("mcp.json", json.dumps({"mcpServers": {SERVER: server}}))),
+        "--strict-mcp-config",
+        "--disable-slash-commands",
+    ]

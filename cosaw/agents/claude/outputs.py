@@ -27,31 +27,23 @@ printf '\\nExit code %s\\n' $code
 """
 
 
-class Outputs:
-    """Shortens one session's command output. `largest` is the most bytes in a result."""
+def write_shell(safe_dir: SafeDir, largest: int) -> str:
+    """The sandbox's path to the shell for Claude Code. `largest` is the most bytes in a result."""
+    return safe_dir.write("bash", _SHELL.format(longest=min(largest, _ERROR)), 0o700)
 
-    def __init__(self, safe_dir: SafeDir, largest: int) -> None:
-        self._safe_dir, self._largest = safe_dir, largest
 
-    def shell(self) -> str:
-        """The path, inside the sandbox, of the shell that Claude Code is to use."""
-        script = _SHELL.format(longest=min(self._largest, _ERROR))
-        return self._safe_dir.write("bash", script, 0o700)
-
-    def trimmed(self, ran: ToolCall) -> Json | None:
-        """The response that the model should get instead, if any."""
-        match ran.name, ran.tool_response:
-            case "Bash", {"persistedOutputPath": str(path), "persistedOutputSize": int(length)}:
-                return self._shortened(path, length)
+def shortened(ran: ToolCall, safe_dir: SafeDir, largest: int) -> Json | None:
+    """The response that the model should get instead, if any."""
+    match ran.name, ran.tool_response:
+        case "Bash", {"persistedOutputPath": str(path), "persistedOutputSize": int(length)}:
+            name = path.removeprefix(f"{safe_dir.inside}/")
+        case _:
+            return None
+    if name == path or ".." in name.split("/"):
         return None
-
-    def _shortened(self, path: str, length: int) -> Json | None:
-        name = path.removeprefix(f"{self._safe_dir.inside}/")
-        if name == path or ".." in name.split("/"):
-            return None
-        data = self._safe_dir.read(name, max(0, length - _SEARCHED), _SEARCHED)
-        pointer = f"[Shortened. All of it is in {path}]"
-        if not data or size(pointer) > self._largest // 4:
-            return None
-        text = shorten(data.decode(errors="replace").rstrip(), self._largest // 2, pointer)
-        return {"stdout": text, "stderr": "", "interrupted": False}
+    data = safe_dir.read(name, max(0, length - _SEARCHED), _SEARCHED)
+    pointer = f"[Shortened. All of it is in {path}]"
+    if not data or size(pointer) > largest // 4:
+        return None
+    text = shorten(data.decode(errors="replace").rstrip(), largest // 2, pointer)
+    return {"stdout": text, "stderr": "", "interrupted": False}

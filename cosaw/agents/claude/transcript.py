@@ -72,11 +72,7 @@ class ClaudeTranscript:
     """The replies so far. `copy` keeps the whole lines, which are all that a resume needs."""
 
     def __init__(
-        self,
-        safe_dir: SafeDir,
-        name: str,
-        copy: Path | None,
-        on_reply: Callable[[TranscriptReply], None],
+        self, safe_dir: SafeDir, name: str, copy: Path, on_reply: Callable[[TranscriptReply], None]
     ) -> None:
         self.replies: list[TranscriptReply] = []
         self.length = 0
@@ -85,7 +81,7 @@ class ClaudeTranscript:
         self._lock = threading.Lock()
         self._end = b""
         self._lines: set[str] = set()
-        if copy and copy.exists():
+        if copy.exists():
             self._take(_whole(copy.read_bytes()))
         self._reported = len(self.replies)
 
@@ -95,18 +91,16 @@ class ClaudeTranscript:
 
     def restore(self) -> None:
         """Put the copy where Claude Code looks for the session."""
-        if self._copy:
-            self._safe_dir.write(self._name, self._copy.read_bytes()[: self.length])
+        self._safe_dir.write(self._name, self._copy.read_bytes()[: self.length])
 
     def sync(self) -> None:
         with self._lock:
             while self.length < LONGEST and (data := self._read()):
                 start = self.length
                 self._take(data)
-                if self._copy:
-                    with self._copy.open("ab") as file:
-                        file.truncate(start)
-                        file.write(data)
+                with self._copy.open("ab") as file:
+                    file.truncate(start)
+                    file.write(data)
             self._report(len(self.replies) - bool(self.last and not self.last.stop_reason))
 
     def wait_for(self, wanted: Callable[[TranscriptReply], bool], stop: Stop) -> bool:

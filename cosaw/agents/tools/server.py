@@ -1,7 +1,7 @@
 """Tools as an MCP server, on standard input or behind a blocking HTTP route."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -18,6 +18,7 @@ from cosaw.agents.tools.audit import Audit
 from cosaw.context.images import images_of
 from cosaw.context.query import Tool, ToolError
 from cosaw.context.toolbox import schema, use
+from cosaw.model.gateway.http_server import Exchange
 from cosaw.text import clip, plain
 
 NAME = "cosaw"
@@ -50,22 +51,24 @@ class ToolServer:
 
         anyio.run(serve)
 
-    def answer(self, method: str, headers: Mapping[str, str], body: bytes) -> tuple[int, bytes]:
+    def answer(self, exchange: Exchange) -> None:
         """One exchange of MCP's HTTP transport, without state."""
-        if method != "POST":
-            return 405, b""
+        headers, body = dict(exchange.headers), exchange.read_body()
+        if exchange.command != "POST":
+            exchange.send_data(b"", 405)
+            return
 
-        async def exchange() -> httpx2.Response:
+        async def respond() -> httpx2.Response:
             manager = StreamableHTTPSessionManager(self._server, json_response=True, stateless=True)
-            request = httpx2.Request("POST", "http://cosaw/", headers=dict(headers), content=body)
+            request = httpx2.Request("POST", "http://cosaw/", headers=headers, content=body)
             async with manager.run():
                 transport = httpx2.ASGITransport(manager.handle_request)
                 response = await transport.handle_async_request(request)
                 await response.aread()
             return response
 
-        response = anyio.run(exchange)
-        return response.status_code, response.content
+        response = anyio.run(respond)
+        exchange.send_data(response.content, response.status_code)
 
     async def _list(
         self, context: ServerRequestContext[Any], params: types.PaginatedRequestParams | None

@@ -1,14 +1,15 @@
 """The gateway: a Unix socket through which an agent in a sandbox reaches the model client."""
 
-import os
 import re
 import secrets
-from collections.abc import Callable, Mapping
+import shutil
+import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cosaw.errors import CosawError, InputError, Stopped
+from cosaw.errors import CosawError, Stopped
 from cosaw.model.client import ModelClient
 from cosaw.model.errors import Refused, Transient
 from cosaw.model.gateway.chat import ChatDialect
@@ -23,10 +24,9 @@ from cosaw.model.request import ModelRequest
 from cosaw.model.token_estimator import TokenEstimator
 from cosaw.stop import Stop
 
-# (method, path, headers, body) -> (status, JSON body)
-Route = Callable[[str, str, Mapping[str, str], bytes], tuple[int, bytes]]
+Route = Callable[[Exchange], None]
 
-_LONGEST_PATH = 103  # bytes in a socket's address: 107 on Linux, and this on macOS
+_LONGEST_FOLDER = 70  # bytes; a socket's whole path may have 107 on Linux, and 103 on macOS
 _FINAL = {"x-should-retry": "false"}
 _DIALECTS: dict[str, type[Dialect]] = {
     "/v1/messages": Dialect,
@@ -35,77 +35,52 @@ _DIALECTS: dict[str, type[Dialect]] = {
 }
 
 
+@dataclass
 class Ticket:
-    """One agent's right to use the gateway. Its driver may set `limit`, `edit` and `refusal`."""
+    """One agent's right to use the gateway."""
 
-    def __init__(
-        self,
-        caller: Caller,
-        stop: Stop,
-        limit: int,
-        route: Route | None,
-        keep_alive: CacheKeepAlive,
-    ) -> None:
-        self.token = f"cosaw-{secrets.token_urlsafe(32)}"
-        self.caller = caller
-        self.limit = limit
-        self.route = route
-        self.keep_alive = keep_alive
-        self.edit: Callable[[Json], Json] = lambda body: body  # applied to each request
-        self.context = 0  # the size of its last prompt, by the provider's count
-        self.refusal: Exception | None = None  # why the client last turned it away
-        self._held = ExitStack()
-        self.stop = self._held.enter_context(stop.child())
+    caller: Caller
+    limit: int  # the context limit
+    route: Route | None  # answers its requests under /cosaw/
+    keep_alive: CacheKeepAlive
+    edit: Callable[[Json], Json] = lambda body: body  # applied to each request
+    context: int = 0  # the size of its last prompt, by the provider's count
+    refusal: Exception | None = None  # why the client last turned it away
+    token: str = field(default_factory=lambda: f"cosaw-{secrets.token_urlsafe(32)}", repr=False)
+    stop: Stop = field(default_factory=Stop)
+    cleanup: ExitStack = field(default_factory=ExitStack)
 
     def revoke(self) -> None:
         """End its calls in flight, and refuse its token from now on."""
         self.stop.set(Stopped("This agent's access to the model has ended."))
-        self._held.close()
-
-    def on_revoke(self, callback: Callable[[], object]) -> None:
-        self._held.callback(callback)
+        self.cleanup.close()
 
 
 class Gateway:
     """Serves the Messages, Responses and Chat Completions APIs to agents that hold a ticket."""
 
-    def __init__(self, model_client: ModelClient, socket: Path) -> None:
-        self.socket = socket
+    def __init__(self, model_client: ModelClient) -> None:
+        self.model_client = model_client
         self.cache_seconds = CACHE_SECONDS
-        self._model_client = model_client
         self._tickets: dict[str, Ticket] = {}
-        socket.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if socket.is_socket():
-            socket.unlink()  # left by a crash
-        self._server = self._listen()
-        socket.chmod(0o666)  # a container may have a user of its own; the token is the lock
+        fits = len(tempfile.gettempdirb()) <= _LONGEST_FOLDER
+        folder = tempfile.mkdtemp(prefix="cosaw-gateway-", dir=None if fits else "/tmp")
+        self.socket = Path(folder) / "socket"
+        self._server = HttpServer(str(self.socket), self._serve)
+        self.socket.chmod(0o666)  # a container may have a user of its own; the token is the lock
 
     def admit(self, caller: Caller, stop: Stop, limit: int, route: Route | None = None) -> Ticket:
-        """`limit` is the context limit. `route` answers this agent's requests under /cosaw/."""
-        ticket = Ticket(caller, stop, limit, route, CacheKeepAlive(self.cache_seconds))
+        ticket = Ticket(caller, limit, route, CacheKeepAlive(self.cache_seconds))
         self._tickets[ticket.token] = ticket
-        ticket.on_revoke(lambda: self._tickets.pop(ticket.token, None))
+        ticket.cleanup.callback(self._tickets.pop, ticket.token, None)
+        ticket.cleanup.enter_context(stop.leading(ticket.stop))
         return ticket
 
     def close(self) -> None:
         for ticket in list(self._tickets.values()):
             ticket.revoke()
         self._server.close()
-        self.socket.unlink(missing_ok=True)
-
-    def _listen(self) -> HttpServer:
-        if len(os.fsencode(self.socket)) <= _LONGEST_PATH:
-            return HttpServer(str(self.socket), self._serve)
-        folder = os.open(self.socket.parent, os.O_RDONLY)
-        try:
-            return HttpServer(f"/proc/self/fd/{folder}/{self.socket.name}", self._serve)
-        except OSError as error:
-            raise InputError(
-                f"The path {self.socket} is too long for a socket ({error}). "
-                "Set XDG_STATE_HOME to a folder with a shorter path."
-            ) from None
-        finally:
-            os.close(folder)
+        shutil.rmtree(self.socket.parent, ignore_errors=True)
 
     def _serve(self, exchange: Exchange) -> None:
         ticket = self._tickets.get(exchange.key)
@@ -119,10 +94,8 @@ class Gateway:
             case "POST", "/v1/messages/count_tokens":
                 body = screen({**exchange.read_json(), "max_tokens": 1})
                 exchange.send_json({"input_tokens": TokenEstimator().measure(None, body).estimate})
-            case method, path if ticket.route and path.startswith("/cosaw/"):
-                headers = {name.lower(): value for name, value in exchange.headers.items()}
-                status, data = ticket.route(method, exchange.path, headers, exchange.read_body())
-                exchange.send_data(data, status)
+            case _, path if ticket.route and path.startswith("/cosaw/"):
+                ticket.route(exchange)
             case _:
                 exchange.read_body()
                 raise HttpError(404, f"The gateway takes only POST {', '.join(_DIALECTS)}.", _FINAL)
@@ -133,7 +106,7 @@ class Gateway:
 
         betas = re.findall(r"[A-Za-z0-9._-]+", exchange.headers.get("anthropic-beta", ""))
         headers = {"anthropic-beta": ",".join(betas)} if betas else {}
-        relay = self._model_client.relay
+        relay = self.model_client.relay
         ticket.keep_alive.release()
         try:
             body = ticket.edit(body)
@@ -163,5 +136,5 @@ class Gateway:
     def _keep_warm(self, ticket: Ticket, reply: Reply, refresh: Callable[[Stop], object]) -> None:
         if reply.call.cache_read + reply.call.cache_write:
             chance = 1 if reply.stop_reason == "tool_use" else SENT_BACK
-            times = worthwhile(self._model_client.price(ticket.caller.model_role), chance)
+            times = worthwhile(self.model_client.price(ticket.caller.model_role), chance)
             ticket.keep_alive.keep(reply.call.started, refresh, times, ticket.stop)

@@ -3,7 +3,7 @@
 import shlex
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +12,14 @@ from cosaw.agents.claude import login
 from cosaw.agents.claude.binary import LOGIN
 from cosaw.agents.claude.context_tracker import ContextTracker
 from cosaw.agents.claude.editor import Editor
-from cosaw.agents.claude.hooks import ALLOW, HOOK_PATH, PAUSE, HookEvent, answer_hook, deny, instead
-from cosaw.agents.claude.launch import Launch, transcript_name
-from cosaw.agents.claude.outputs import Outputs
+from cosaw.agents.claude.hooks import HOOK_PATH, PAUSE, HookEvent, allow, deny, instead, read_event
+from cosaw.agents.claude.launch import launch_environment, launch_options, transcript_name
+from cosaw.agents.claude.outputs import shortened, write_shell
 from cosaw.agents.claude.terminal import LEAD_IN, Terminal
 from cosaw.agents.claude.transcript import ClaudeTranscript, TranscriptReply
-from cosaw.agents.gateway_server import GatewayServer, ToolEndpoint
 from cosaw.agents.supervisor import Supervisor
 from cosaw.agents.tmux import Tmux
+from cosaw.agents.tool_endpoint import ToolEndpoint
 from cosaw.clock import awake
 from cosaw.context.compaction import masked_at_most
 from cosaw.context.density import weight
@@ -27,9 +27,12 @@ from cosaw.context.progress import Step
 from cosaw.context.query import QueryRunner
 from cosaw.context.shorten import describe
 from cosaw.errors import ModelError
+from cosaw.model.gateway.endpoint import Gateway
+from cosaw.model.gateway.http_server import Exchange, HttpError
 from cosaw.model.ledger import Caller
 from cosaw.model.messages import Json
 from cosaw.prompts import render
+from cosaw.sandbox.base import Sandbox
 
 _TOOLS = ("Bash", "Read", "Write", "Edit")
 _PATIENCE = 90  # seconds on a screen without a composer
@@ -42,7 +45,7 @@ _OVERHEAD = 4_500  # tokens of tools and of Claude Code's own reminders
 class ClaudeConfig:
     """What all of a run's Claude Code sessions have in common."""
 
-    gateway_server: GatewayServer
+    gateway: Gateway
     query_runner: QueryRunner
     tmux: Tmux
     binary: Path
@@ -55,19 +58,18 @@ class ClaudeProcess:
     def __init__(
         self,
         config: ClaudeConfig,
+        supervisor: Supervisor,
         tool_endpoint: ToolEndpoint,
         id: str,
         caller: Caller,
         system: str,
-        supervisor: Supervisor,
         turn_taken: Callable[[list[Step]], bool],
     ) -> None:
         """`turn_taken` is given the calls of each turn, and says whether to pause there."""
-        self._log = supervisor.log
+        context, self._settings, self._log = supervisor.context, supervisor.settings, supervisor.log
         self.caller, self.system = caller, system
         self.steps: deque[str] = deque(maxlen=30)
         self._config, self._tool_endpoint, self._turn_taken = config, tool_endpoint, turn_taken
-        self._settings = config.gateway_server.settings
         self._patience = min(_PATIENCE, self._settings.stall_timeout)
         self._succeeded: set[str] = set()  # of this turn's calls
         self._endings: deque[HookEvent] = deque()
@@ -75,8 +77,8 @@ class ClaudeProcess:
         self._answered, self._looked, self._heard = 0, 0.0, 0.0
         self._safe_dir = tool_endpoint.safe_dir(f"claude-{id}")
         with ExitStack() as cleanup:
-            self._stop = cleanup.enter_context(tool_endpoint.agent_context.stop.child())
-            copy = tool_endpoint.agent_context.folder / f"{id}.jsonl"
+            self._stop = cleanup.enter_context(context.stop.child())
+            copy = context.folder / f"{id}.jsonl"
             self.transcript = ClaudeTranscript(
                 self._safe_dir, transcript_name(id), copy, self._replied
             )
@@ -89,14 +91,13 @@ class ClaudeProcess:
             self.tracker = ContextTracker(
                 self.transcript, self._settings.context, opening, self._stop
             )
-            self._outputs = Outputs(self._safe_dir, self.tracker.largest)
             self._editor = Editor(tool_endpoint.safe_dir("home"), id, self._settings.context)
             self._ticket = tool_endpoint.admit(caller, self._stop, self._route)
             self._ticket.edit = self._editor.edit
-            cleanup.callback(config.tmux.end, tool_endpoint.agent_context.phase)
+            cleanup.callback(config.tmux.end, context.phase)
             cleanup.callback(self._ticket.revoke)
-            self._pane = config.tmux.start(tool_endpoint.agent_context.phase, self._command(id))
-            self._terminal = Terminal(self._pane, self._patience, self._pause)
+            pane = config.tmux.start(context.phase, self._command(id, context.workspace.sandbox))
+            self._terminal = Terminal(pane, self._patience, self._pause)
             self._cleanup = cleanup.pop_all()
 
     @property
@@ -143,26 +144,12 @@ class ClaudeProcess:
     def close(self) -> None:
         self._cleanup.close()
 
-    def _command(self, id: str) -> list[str]:
-        tool_endpoint, settings = self._tool_endpoint, self._settings
-        sandbox, endpoint = (
-            tool_endpoint.agent_context.workspace.sandbox,
-            self._config.gateway_server.model_client.endpoint(self.caller),
-        )
-        token = self._ticket.token
-        launch = Launch(
-            self._config.binary,
-            self._safe_dir,
-            sandbox.workdir,
-            tool_endpoint.url,
-            token,
-            endpoint.model,
-            self.system,
-            _TOOLS,
-        )
-        env = launch.environment() | {
+    def _command(self, id: str, sandbox: Sandbox) -> list[str]:
+        settings, url, token = self._settings, self._tool_endpoint.url, self._ticket.token
+        endpoint = self._config.gateway.model_client.endpoint(self.caller)
+        env = launch_environment(self._safe_dir) | {
             "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(min(settings.context // 5, 32_000)),
-            "CLAUDE_CODE_SHELL": self._outputs.shell(),
+            "CLAUDE_CODE_SHELL": write_shell(self._safe_dir, self.tracker.largest),
             "BASH_MAX_OUTPUT_LENGTH": str(self.tracker.largest),
             "CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS": str(self.tracker.largest * 3 // 10),
         }
@@ -170,12 +157,20 @@ class ClaudeProcess:
             env |= {"ANTHROPIC_BASE_URL": endpoint.base_url, LOGIN: self._config.login}
         else:
             # The gateway has retried already, unless a stream broke midway.
-            env |= {"ANTHROPIC_BASE_URL": tool_endpoint.url, "ANTHROPIC_AUTH_TOKEN": token}
+            env |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_AUTH_TOKEN": token}
             env["API_TIMEOUT_MS"] = str(int(1000 * (settings.quota_wait + settings.stall_timeout)))
         if resumed := bool(self.transcript.replies):
             self.transcript.restore()
-        tool_endpoint.tools.listed.clear()
-        command = [*launch.command(), "--resume" if resumed else "--session-id", id]
+        self._tool_endpoint.tools.listed.clear()
+        options = launch_options(
+            self._safe_dir, sandbox.workdir, url, token, endpoint.model, self.system, *_TOOLS
+        )
+        command = [
+            str(self._config.binary),
+            *options,
+            "--resume" if resumed else "--session-id",
+            id,
+        ]
         return sandbox.terminal(f"exec {shlex.join(command)}", env)
 
     def _pause(self, seconds: float) -> None:
@@ -198,9 +193,7 @@ class ClaudeProcess:
 
     def _check(self) -> None:
         self._stop.check()
-        self._tool_endpoint.check()
-        if self._ticket.refusal:
-            raise self._ticket.refusal
+        self._tool_endpoint.check(self._ticket)
 
     def _words(self, ending: HookEvent) -> str | None:
         if ending.hook_event_name == "Stop":
@@ -221,19 +214,20 @@ class ClaudeProcess:
         self._heard = awake()
         self._log.text(reply.text and reply.text + "\n")
         if self._config.login:
-            login.charge(self._config.gateway_server.model_client, self.caller, reply, self._stop)
+            login.charge(self._config.gateway.model_client, self.caller, reply, self._stop)
 
-    def _route(
-        self, method: str, path: str, headers: Mapping[str, str], body: bytes
-    ) -> tuple[int, bytes]:
-        if path != HOOK_PATH:
-            return self._tool_endpoint.route(method, path, headers, body)
+    def _route(self, exchange: Exchange) -> None:
+        if exchange.route != HOOK_PATH:
+            self._tool_endpoint.route(exchange)
+            return
+        event = read_event(exchange)
         try:
-            return answer_hook(body, self._hook)
+            reply = self._hook(event)
         except Exception as error:
             # Claude Code carries on past a hook that fails, as on a full disk. The work must not.
             self._stop.set(error)
-            return 500, b"{}"
+            raise HttpError(500, "The hook failed.") from error
+        exchange.send_json(reply)
 
     def _hook(self, event: HookEvent) -> Json:
         self._heard = awake()
@@ -249,8 +243,8 @@ class ClaudeProcess:
             case "PreToolUse":
                 return self._permit(event)
             case "PermissionRequest":
-                return ALLOW
-            case "PostToolUse" if trimmed := self._outputs.trimmed(event):
+                return allow()
+            case "PostToolUse" if trimmed := shortened(event, self._safe_dir, self.tracker.largest):
                 event.tool_response = trimmed
                 self.tracker.ran(event.output)
                 return instead(trimmed)
