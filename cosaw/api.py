@@ -12,7 +12,8 @@ from cosaw.errors import InputError
 from cosaw.git.location import locate
 from cosaw.report.result import Result, report
 from cosaw.request import BuildRequest
-from cosaw.store import runs
+from cosaw.store import notes, runs
+from cosaw.store.location import runs_folder
 from cosaw.store.records import Event
 from cosaw.store.store import Store
 
@@ -137,13 +138,10 @@ def write_report(
 
 def notes_file(repo: str | Path = ".") -> Path:
     """The file with what the repository's builds have learnt. You may edit it, or make it."""
-    from cosaw.store.location import runs_folder
-    from cosaw.store.notes import FILE
-
     if (home := runs_folder(locate(repo))) is None:
         raise InputError(f"{repo} is not a git repository. Check --repo.")
     home.mkdir(exist_ok=True)
-    return home / FILE
+    return home / notes.FILE
 
 
 def undo(

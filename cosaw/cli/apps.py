@@ -51,8 +51,8 @@ def new(
         port: The port to listen on (default: a free one).
         internet: Let the app call out.
     """
-    reach: dict[str, Any] = {"host": host, "port": port, "internet": internet}
-    work = partial(cosaw.app.new, name, read_goal(goal) or "", **reach, **flags(options))
+    exposure: dict[str, Any] = {"host": host, "port": port, "internet": internet}
+    work = partial(cosaw.app.new, name, read_goal(goal) or "", **exposure, **flags(options))
     return show_work(name, work, json)
 
 

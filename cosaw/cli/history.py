@@ -1,4 +1,4 @@
-"""The commands for what runs have done: the report, the list of runs, the notes, and undo."""
+"""The commands for what runs have done: the report, the cost, the list, the notes, and undo."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ import cosaw
 from cosaw.cli.options import Json, Options, Repo, RunId, flags
 from cosaw.cli.output import print_json, showing
 from cosaw.errors import InputError
+from cosaw.text import plain
 
 
 def report(
@@ -46,6 +47,25 @@ def report(
         show_lines(whole(result))
 
 
+def cost(run: RunId = None, /, *, repo: Repo = ".", json: bool = False) -> None:
+    """Show what a run cost, by stage, role, model and phase, and how its contexts grew.
+
+    Args:
+        json: Print every figure as JSON.
+    """
+    from cosaw.api import opened
+    from cosaw.report.spend import spend
+
+    with opened(run, repo) as store:
+        spent = spend(store)
+    if json:
+        print_json(spent)
+        return
+    from cosaw.report.terminal import show_spend
+
+    show_spend(spent)
+
+
 def runs(*, limit: int = 20, repo: Repo = ".", json: bool = False) -> None:
     """List the repository's runs, newest first.
 
@@ -67,7 +87,6 @@ def runs(*, limit: int = 20, repo: Repo = ".", json: bool = False) -> None:
 def notes(*, repo: Repo = ".") -> None:
     """Show what earlier builds have learnt, and the file in which you can edit that."""
     from cosaw.store.notes import read_notes
-    from cosaw.text import plain
 
     path = cosaw.notes_file(repo)
     print(plain(read_notes(path.parent)) or "There are no notes yet.\n")

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from cosaw.cli import apps, building, cost, doctor, history, mcp, prefect, watching
+from cosaw.cli import apps, building, doctor, history, mcp, prefect, watching
 from cosaw.errors import CosawError, explain
 from cosaw.paths import require_working_directory
 from cosaw.prefect_adapter import undocumented
@@ -18,18 +18,10 @@ from cosaw.text import plain
 
 SECONDS_TO_FLUSH = 5
 
-
-def _version() -> str:
-    from importlib.metadata import version
-
-    return version("cosaw")
-
-
 app = App(
     name="cosaw",
     help="Plan a goal, build it with many short-lived agents, and land only checked work.",
     help_format="plaintext",
-    version=_version,
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
 )
@@ -44,7 +36,7 @@ COMMANDS: list[Callable[..., object]] = [
     history.runs,
     history.notes,
     watching.logs,
-    cost.cost,
+    history.cost,
     watching.attach,
     watching.send,
     watching.answer,

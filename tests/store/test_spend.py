@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cosaw.cli.cost import cost
+from cosaw.cli.history import cost
 from cosaw.model.ledger import Call
 from cosaw.report.spend import spend
 from cosaw.store import runs
