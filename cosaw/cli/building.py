@@ -140,7 +140,7 @@ def demo(
     if app:
         from cosaw.cli.demo_app import run_app_demo
 
-        return run_app_demo(json)
+        return run_app_demo(sandbox, json)
     from cosaw.cli.demo import run_demo
 
     return run_demo(repo, sandbox, json)

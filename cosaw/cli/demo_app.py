@@ -15,7 +15,7 @@ from cosaw.errors import InputError, SandboxError
 from cosaw.sandbox.stacks import mirrored
 
 
-def run_app_demo(as_json: bool) -> int:
+def run_app_demo(sandbox: str | None, as_json: bool) -> int:
     say = narrator(as_json)
     nginx = _nginx(say)
     names = (f"demo-clock-{number}".removesuffix("-1") for number in count(1))
@@ -24,7 +24,7 @@ def run_app_demo(as_json: bool) -> int:
         "This builds and runs a real app, and only the model is scripted. No key is used, and the "
         f'dollars shown are what the tokens would cost.\n$ cosaw app new {name} "{GOAL}"\n'
     )
-    with scripted(team(nginx), None, say) as settings:
+    with scripted(team(nginx), sandbox, say) as settings:
         work = partial(app.new, name, GOAL, proxy_image=nginx, **settings)
         return show_work(name, work, as_json, f"\nIt runs until you say: cosaw app remove {name}")
 

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 from unittest import mock
 
 import pytest
@@ -84,6 +85,20 @@ def test_a_stranger_s_settings_cannot_lift_the_sandbox(repo, cosaw, monkeypatch)
     monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:1")
     code, _, errors = cosaw("build", "goal")
     assert code == 2 and "sandbox" in errors
+
+
+def test_the_app_demo_takes_the_sandbox_that_it_is_given(cosaw):
+    with (
+        mock.patch.dict(os.environ, COSAW_SANDBOX="host"),
+        mock.patch("cosaw.cli.demo_app._nginx", return_value="nginx"),
+        mock.patch("cosaw.app.new", side_effect=KeyboardInterrupt) as new,
+    ):
+        cosaw("demo", "--app", "--sandbox", "docker")
+    assert new.call_args.kwargs["sandbox"] == "docker"
+
+
+def test_the_version_is_the_installed_one(cosaw):
+    assert cosaw("--version")[1].strip() == version("cosaw")
 
 
 def test_help_imports_nothing_heavy():
