@@ -6,7 +6,8 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from cosaw import api
-from cosaw.apps import deployment, record
+from cosaw.apps import record
+from cosaw.apps.deployment import AppDeployment, connect
 from cosaw.apps.release import Releaser
 from cosaw.apps.status import AppResult, AppStatus, result_of, status_of
 from cosaw.apps.unfit import Unfit
@@ -135,15 +136,15 @@ def start(
 
 def logs(name: str, lines: int = 200) -> str:
     """The end of what the current version has printed."""
-    home, role = _current(name, lines)
-    return home.logs(role, lines)
+    deployment, role = _current(name, lines)
+    return deployment.logs(role, lines)
 
 
 def follow_logs(name: str, lines: int = 200) -> Iterator[str]:
     """`logs`, and then what follows, until that version stops."""
-    home, role = _current(name, lines)
+    deployment, role = _current(name, lines)
     with failing(f"cannot read the logs of {name}"):
-        stream = home.api.logs(home.name(role), tail=lines, stream=True, follow=True)
+        stream = deployment.api.logs(deployment.name(role), tail=lines, stream=True, follow=True)
         yield from map(plain, codecs.iterdecode(stream, "utf-8", errors="replace"))
 
 
@@ -155,7 +156,7 @@ def remove(name: str, *, confirm: str) -> None:
     if confirm != name:
         raise InputError(f"Nothing was removed. To delete {name}, confirm with its name.")
     with record.claimed(name):
-        erase(deployment.connect(), record.load(name))
+        erase(connect(), record.load(name))
 
 
 def drive(
@@ -186,8 +187,8 @@ def _releasing(name: str, notify: Notify) -> Iterator[Releaser]:
     """The outcome is recorded before the claim is given up, for whoever did not wait."""
     record.load(name)
     with record.claimed(name):
-        home = deployment.AppDeployment(deployment.connect(), record.load(name))
-        releaser = Releaser(home, load_settings(None), Stop(), notify)
+        deployment = AppDeployment(connect(), record.load(name))
+        releaser = Releaser(deployment, load_settings(None), Stop(), notify)
         try:
             yield releaser
         except Unfit as unfit:
@@ -202,15 +203,15 @@ def _releasing(name: str, notify: Notify) -> Iterator[Releaser]:
 def _statuses(names: Sequence[str]) -> list[AppStatus]:
     apps = [record.load(name) for name in names]
     with suppress(InputError):
-        engine = deployment.connect()
-        return [status_of(app, deployment.states(engine, app)) for app in apps]
+        engine = connect()
+        return [status_of(app, AppDeployment(engine, app).states()) for app in apps]
     return [status_of(app, None) for app in apps]
 
 
-def _current(name: str, lines: int) -> tuple[deployment.AppDeployment, str]:
+def _current(name: str, lines: int) -> tuple[AppDeployment, str]:
     if lines < 1:
         raise InputError("Ask for at least one line.")
-    home = deployment.AppDeployment(deployment.connect(), app := record.load(name))
-    if app.current is None or app.current.branch not in home.states():
+    deployment = AppDeployment(connect(), app := record.load(name))
+    if app.current is None or app.current.branch not in deployment.states():
         raise InputError(f"{name} has no container, and so no logs. See: cosaw app status {name}")
-    return home, app.current.branch
+    return deployment, app.current.branch

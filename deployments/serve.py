@@ -1,7 +1,7 @@
 """Serving cosaw's deployments from one process, with no checkout and no work pool."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import chdir, nullcontext, suppress
 from typing import Any
 
@@ -26,18 +26,18 @@ from cosaw.prefect_adapter.profile import save_profile
 
 
 def serve(
-    cron: str | None = None,
-    parameters: Mapping[str, Any] = {},
+    cron: str | None,
+    parameters: dict[str, Any],
     *,
-    timezone: str | None = None,
-    limit: int | None = None,
-    notify: Callable[[str], None] = print,
+    timezone: str | None,
+    limit: int | None,
+    notify: Callable[[str], None],
 ) -> None:
     """Run the deployments' flow runs until interrupted. `cron` builds `parameters` on a schedule.
 
     It changes the process's working directory while it runs.
     """
-    schedule = _schedule(cron, timezone) if cron else None
+    nightly = {"schedules": [_schedule(cron, timezone)], "parameters": parameters} if cron else {}
     # Flow runs are new processes. They must not find a stranger's settings or modules here.
     home = paths.state_dir() / "serve"
     home.mkdir(exist_ok=True)
@@ -50,11 +50,7 @@ def serve(
             for deployment in DEPLOYMENTS:
                 _refuse_pooled(deployment)
             for deployment in DEPLOYMENTS:
-                scheduled = deployment is NIGHTLY and schedule
-                changes = (
-                    {"schedules": [schedule], "parameters": dict(parameters)} if scheduled else {}
-                )
-                runner.add_deployment(_served(deployment, **changes))
+                runner.add_deployment(_served(deployment, nightly if deployment is NIGHTLY else {}))
         notify(_greeting(server, cron))
         kept_up = daemon.kept_up(notify) if server.password else nullcontext()
         with kept_up, reaching(server), suppress(KeyboardInterrupt, TerminationSignal):
@@ -97,7 +93,7 @@ def _refuse_pooled(deployment: Deployment) -> None:
             )
 
 
-def _served(deployment: Deployment, **changes: Any) -> RunnerDeployment:
+def _served(deployment: Deployment, changes: dict[str, Any]) -> RunnerDeployment:
     flow: Flow[..., Any] = load_flow_from_entrypoint(deployment.entrypoint)
     examples = [_schedule(deployment.cron, None, active=False)] if deployment.cron else []
     return RunnerDeployment.from_flow(

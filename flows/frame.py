@@ -113,6 +113,7 @@ def _retried(repo: str) -> tuple[str, list[str]] | None:
 
 def run_workflow(run: Run, workflow: Callable[[], None], adapt: Adapt | None = None) -> Outcome:
     """Run a flow's steps on an open run, show them in the UI, and return the flow's outcome."""
+    hush()
     # Prefect has put in its own handler for SIGTERM, which would not let the run tidy up.
     with interruptible(run.stop), watching(run), asking(run):
         with concluding(run):
@@ -132,12 +133,7 @@ def run_here(
 
     A retry from the UI gets those, and finds the rest in the store.
     """
-
-    def body() -> Outcome:
-        hush()
-        return run_workflow(run, workflow, adapt)
-
-    direct.call(flow, parameters, run_name(run), body)
+    direct.call(flow, parameters, run_name(run), lambda: run_workflow(run, workflow, adapt))
 
 
 def repo_parameter(run: Run) -> str:

@@ -28,15 +28,8 @@ from cosaw.text import clip, one_line
 PATIENCE = 5  # seconds that the end of a run waits for a server that takes nothing
 
 _EARLIER = "flow-runs"  # in the store: an empty file for each one before the latest
-_PLAIN = (
-    "info",
-    "note",
-    "stage",
-    "review",
-    "approval",
-    "decision",
-    "prompt",
-)  # their text says what they are
+# The kinds of event whose text says what they are
+_PLAIN = ("info", "note", "stage", "review", "approval", "decision", "prompt")
 _LEVELS = {
     "failed": logging.ERROR,
     **dict.fromkeys(("over-budget", "retry", "flaky", "skipped", "note"), logging.WARNING),

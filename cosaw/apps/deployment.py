@@ -33,13 +33,6 @@ def connect() -> Engine:
         ) from error
 
 
-def states(engine: Engine, app: App) -> dict[str, str]:
-    """Docker's word for the state of each of the app's containers, by role."""
-    with failing("cannot list containers"):
-        found = engine.api.containers(all=True, filters={"label": f"{LABEL}={app.id}"})
-    return {one["Labels"][f"{LABEL}.role"]: one["State"] for one in found}
-
-
 def host_name(role: str) -> str:
     """How the proxy finds a container, whose address may change at every start."""
     return f"{role}.cosaw.invalid"
@@ -60,7 +53,10 @@ class AppDeployment:
         return f"{self.network}-{role}"
 
     def states(self) -> dict[str, str]:
-        return states(self.engine, self.app)
+        """Docker's word for the state of each of the app's containers, by role."""
+        with failing("cannot list containers"):
+            found = self.api.containers(all=True, filters=self._own)
+        return {one["Labels"][f"{LABEL}.role"]: one["State"] for one in found}
 
     def ensure_network(self) -> None:
         with failing("cannot make the app's network"):

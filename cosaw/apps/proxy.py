@@ -158,12 +158,8 @@ class AppProxy:
         serve = f'default_type text/plain; return 503 "{app.name} is not live yet.\\n";'
         if role:
             serve = f"proxy_pass http://$live:{PORT};"
-        names = {
-            "id": app.id,
-            "address": self._address,
-            "probed": host_name("$role"),
-        }
-        names |= {"link": _LINK, "host": host_name(str(role))}
+        hosts = {"host": host_name(str(role)), "probed": host_name("$role")}
+        names = {"id": app.id, "address": self._address, "link": _LINK, **hosts}
         return _CONFIG.format(drain=DRAIN, port=PORT, role=role, serve=serve, **names).encode()
 
     def _create(self) -> None:

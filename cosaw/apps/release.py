@@ -42,6 +42,10 @@ class Releaser:
     def app(self) -> App:
         return self._deployment.app
 
+    @property
+    def _proxy(self) -> AppProxy:
+        return AppProxy(self._deployment)
+
     def save(self, **changes: object) -> None:
         self._deployment.app = self.app.saved(**changes)
 
@@ -63,7 +67,7 @@ class Releaser:
         if live and live.commit and not self.app.stopped and state not in ("running", "restarting"):
             with suppress(Unfit):  # a change may be the cure; `require_health` says what is wrong
                 self._revive(live.branch, live.commit, state)
-        AppProxy(deployment).route(None if self.app.stopped else role, self._stop)
+        self._proxy.route(None if self.app.stopped else role, self._stop)
         self._sweep(role)
 
     def require_health(self) -> None:
@@ -104,11 +108,7 @@ class Releaser:
         """
         deployment, live = self._deployment, self.app.current
         beside, other = (tag, "another copy of itself") if live is None else (None, "")
-        if (
-            live
-            and live.commit
-            and _is_healthy(AppProxy(deployment).probe(live.branch, self._stop)[0])
-        ):
+        if live and live.commit and _is_healthy(self._proxy.probe(live.branch, self._stop)[0]):
             beside, other = self.build(live.commit), "the live version"
         try:
             deployment.copy_volume(DATA, COPY, self._stop)
@@ -143,7 +143,7 @@ class Releaser:
         changes = [version if each.number == version.number else each for each in self.app.changes]
         # From here on, `settle` finishes the switch. A stop would leave two versions running.
         self.save(changes=changes, live=version.number, stopped=False, problem="")
-        AppProxy(deployment).route(role, Stop())
+        self._proxy.route(role, Stop())
         self._sweep(role)
         recent = [*list(self.app.versions.values())[-KEPT_IMAGES:], version]
         image.prune(deployment, [each.commit for each in recent if each.commit])
@@ -181,7 +181,7 @@ class Releaser:
         deployment, seconds = self._deployment, self._settings.app_health_timeout
         deadline, since = awake() + seconds, None
         while True:
-            status, body = AppProxy(deployment).probe(role, self._stop)
+            status, body = self._proxy.probe(role, self._stop)
             now, state = awake(), deployment.inspect(role)["State"]
             since = (since or now) if _is_healthy(status) else None
             if not state["Running"] or state["Restarting"]:

@@ -29,11 +29,6 @@ class TypedTool:
     function: Callable[[Any], BaseModel]
     read_only: bool = False
 
-    @property
-    def output(self) -> type[BaseModel]:
-        model: type[BaseModel] = get_type_hints(self.function)["return"]
-        return model
-
     def tool(self) -> Tool[Any]:
         return Tool(
             self.name,
@@ -57,7 +52,7 @@ class TypedServer(ToolServer):
         listed = await super()._list(context, params)
         for tool in listed.tools:
             typed = self._typed[tool.name]
-            tool.output_schema = typed.output.model_json_schema()
+            tool.output_schema = get_type_hints(typed.function)["return"].model_json_schema()
             tool.annotations = types.ToolAnnotations(read_only_hint=typed.read_only)
         return listed
 

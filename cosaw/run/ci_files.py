@@ -16,10 +16,6 @@ _PLACES = (
 _OPEN = "open CI files"  # in the store: those that may change, or null for all
 
 
-def defines_ci(path: str) -> bool:
-    return path.startswith(_PLACES)
-
-
 def lock(run: Run, *, but: Collection[str] = ()) -> None:
     run.store.remember(_OPEN, json.dumps(sorted(but)))
 
@@ -33,5 +29,5 @@ def refusal(run: Run, base: str, tree: str) -> str:
     if (allowed := json.loads(run.store.recall(_OPEN) or "null")) is None:
         return ""
     changed = run.git("diff-tree", "-r", "-z", "--name-only", base, tree).split("\0")
-    locked = [path for path in changed if defines_ci(path) and path not in allowed]
+    locked = [path for path in changed if path.startswith(_PLACES) and path not in allowed]
     return render("github/ci_files", paths=locked[:50], base=base) if locked else ""

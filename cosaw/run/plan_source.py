@@ -36,15 +36,8 @@ def remember_source(run: Run, path: Path | None, loaded: LoadedPlan) -> None:
     if path and path.is_file() and path != run.store.plan_file.resolve():
         path = path.relative_to(repo) if path.is_relative_to(repo) else path
         documents = {name: digest(each) for name, each in loaded.documents.items()}
-        source = PlanSource(
-            path=path,
-            tag=loaded.tag,
-            chosen=loaded.chosen,
-            imported=loaded.imported,
-            plan=loaded.plan,
-            documents=documents,
-        )
-        text = source.model_dump_json()
+        source = vars(loaded) | {"path": path, "documents": documents}
+        text = PlanSource.model_validate(source).model_dump_json()
     run.store.remember(_KEY, text)
 
 

@@ -100,9 +100,8 @@ def publish(run: Run, tip: str, ending: Ending, reason: str) -> None:
             gh("pr", "ready", url, *["--undo"] * draft)
     else:
         where = (f"--head={proposal.branch}", f"--base={proposal.base}", *["--draft"] * draft)
-        url = _pr(git, "create", *where, f"--title={title}", "--body-file=-", input=body).split()[
-            -1
-        ]
+        said = _pr(git, "create", *where, f"--title={title}", "--body-file=-", input=body)
+        url = said.split()[-1]
     store.update_run(pull_request=url)
 
 
@@ -142,14 +141,8 @@ def take_in(run: Run) -> bool:
 
 def _fetch(git: Git, branch: str) -> str:
     tracking = f"refs/remotes/{REMOTE}/{branch}"
-    git(
-        "fetch",
-        "-q",
-        "--no-tags",
-        "--no-write-fetch-head",
-        REMOTE,
-        f"+refs/heads/{branch}:{tracking}",
-    )
+    refspec = f"+refs/heads/{branch}:{tracking}"
+    git("fetch", "-q", "--no-tags", "--no-write-fetch-head", REMOTE, refspec)
     return git("rev-parse", tracking)
 
 
