@@ -24,6 +24,7 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 COMMANDS: list[Callable[..., object]] = [
     building.build,

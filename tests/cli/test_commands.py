@@ -97,6 +97,11 @@ def test_the_app_demo_takes_the_sandbox_that_it_is_given(cosaw):
     assert new.call_args.kwargs["sandbox"] == "docker"
 
 
+def test_ctrl_c_outside_a_build_gives_exit_3_too(cosaw):
+    with mock.patch("cosaw.api.status", side_effect=KeyboardInterrupt):
+        assert cosaw("status")[0] == 3
+
+
 def test_the_version_is_the_installed_one(cosaw):
     assert cosaw("--version")[1].strip() == version("cosaw")
 
