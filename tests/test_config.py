@@ -208,6 +208,13 @@ def test_a_repository_cannot_undo_the_users_caution(load, user, project):
         load(project, user)
 
 
+def test_a_model_with_no_price_is_blamed_on_the_file_that_names_it(load, tmp_path):
+    (tmp_path / "cosaw.toml").write_text("models.advisor = 'unpriced'")
+
+    with pytest.raises(InputError, match=f"In {tmp_path}/cosaw.toml, .models.advisor.model"):
+        load_settings(tmp_path, folder="packages/web")
+
+
 def test_a_repository_may_be_stricter_than_the_user(load):
     settings = load(
         "\ufeffbudget = 5\r\nsandbox = 'docker'\r\nnetwork = false\napprove = true\ninto = 'dev'",

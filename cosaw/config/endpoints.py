@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from cosaw.config.layers import EVERY_ROLE, Layer, clean_url
+from cosaw.config.layers import EVERY_ROLE, Layer, clean_url, route_key
 from cosaw.config.providers import PROVIDERS, KnownProvider, from_environment, split_model
 from cosaw.config.settings import DEFAULT_MODELS, TUNING, Endpoint, Role
 from cosaw.errors import InputError
@@ -19,10 +19,6 @@ class _Route(NamedTuple):
     layer: Layer
     scope: str
     values: dict[str, str]
-
-    def error(self, key: str, problem: str) -> InputError:
-        where = () if self.scope == EVERY_ROLE else ("models", self.scope)
-        return self.layer.error((*where, key), problem)
 
 
 class _Place(NamedTuple):
@@ -41,6 +37,13 @@ def endpoints(layers: Sequence[Layer], own_login: bool) -> dict[Role, Endpoint]:
     return {role: _endpoint(role, layers, own_login) for role in roles}
 
 
+def source_of(role: Role, key: str, layers: Sequence[Layer]) -> tuple[Layer, str]:
+    """The layer and the scope that give the role this key, or else the strongest."""
+    routes = _routes(role, layers)
+    route = (_saying(routes, {key}) or routes)[0]
+    return route.layer, route.scope
+
+
 def _endpoint(role: Role, layers: Sequence[Layer], own_login: bool) -> Endpoint:
     routes, place = _routes(role, layers), _place(role, layers, own_login)
     known, key, headers = place.provider, "", {}
@@ -56,8 +59,8 @@ def _endpoint(role: Role, layers: Sequence[Layer], own_login: bool) -> Endpoint:
     if keyed := next((r for r in mine if r.values.keys() & {"api_key", "api_key_env"}), None):
         key = keyed.values.get("api_key") or from_environment(keyed.values["api_key_env"])
         if not key:
-            unset = keyed.values["api_key_env"]
-            raise keyed.error("api_key_env", f"the variable {unset} is not set. Put the key in it.")
+            problem = f"the variable {keyed.values['api_key_env']} is not set. Put the key in it."
+            raise keyed.layer.error(route_key(keyed.scope, "api_key_env"), problem)
         if headers.get("authorization") == known.headers().get("authorization"):
             headers.pop("authorization", None)  # a key in the settings beats a variable's token
 

@@ -69,6 +69,11 @@ def from_variables(environ: Mapping[str, str]) -> Layer:
     return _layer(data, variable)
 
 
+def route_key(scope: str, name: str) -> Key:
+    """The whole key of a setting for one role, or for every role."""
+    return (name,) if scope == EVERY_ROLE else ("models", scope, name)
+
+
 def variable(key: Key) -> str:
     parts = key[1:] if key[0] == "models" else key[:1]
     return "_".join(map(str, ("COSAW", *parts))).upper()
@@ -124,13 +129,13 @@ def _layer(data: Mapping[str, object], name: Callable[[Key], str]) -> Layer:
     layer = Layer(name)
     given = {key: value for key, value in data.items() if value not in (None, "")}
     shared = {key: given.pop(key) for key in ROUTE_KEYS if key in given}
-    layer.routes[EVERY_ROLE] = _route(layer, (), shared)
+    layer.routes[EVERY_ROLE] = _route(layer, EVERY_ROLE, shared)
     for role, route in _table(layer, ("models",), given.pop("models", {})).items():
         if role not in ROLES:
             hint = suggestion(role, ROLES, f"The roles are {', '.join(ROLES)}.")
             raise layer.error(("models", role), f"there is no such role. {hint}")
         table = {"model": route} if isinstance(route, str) else route
-        layer.routes[role] = _route(layer, ("models", role), table)
+        layer.routes[role] = _route(layer, role, _table(layer, ("models", role), table))
     try:
         settings = Settings.model_validate({key: _as_meant(key, given[key]) for key in given})
     except ValidationError as error:
@@ -156,11 +161,11 @@ def _table(layer: Layer, key: Key, value: object) -> Mapping[str, object]:
     return value
 
 
-def _route(layer: Layer, where: Key, table: object) -> dict[str, str]:
+def _route(layer: Layer, scope: str, table: Mapping[str, object]) -> dict[str, str]:
     """No message quotes a value from here: any of them could be a key pasted in the wrong place."""
     route: dict[str, str] = {}
-    for key, value in _table(layer, where, table).items():
-        at = (*where, key)
+    for key, value in table.items():
+        at = route_key(scope, key)
         if key not in ROUTE_KEYS:
             raise layer.error(at, _unknown(key, ROUTE_KEYS))
         text = value.get_secret_value() if isinstance(value, SecretStr) else value
@@ -182,7 +187,7 @@ def _route(layer: Layer, where: Key, table: object) -> dict[str, str]:
     if provider:
         route |= {"provider": provider, "model": model}
     if "api_key" in route and "api_key_env" in route:
-        raise layer.error((*where, "api_key_env"), "api_key is set too. Keep one of them.")
+        raise layer.error(route_key(scope, "api_key_env"), "api_key is set too. Keep one of them.")
     return route
 
 

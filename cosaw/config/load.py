@@ -7,12 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cosaw.config.endpoints import endpoints
-from cosaw.config.layers import (
-    Layer,
-    from_file,
-    from_mapping,
-    from_variables,
-)
+from cosaw.config.layers import Layer, from_file, from_mapping, from_variables
 from cosaw.config.settings import Settings
 from cosaw.config.trust import check_models, check_repository
 from cosaw.paths import config_dir
@@ -47,7 +42,7 @@ def load_settings(
     for project in projects:
         check_repository(project, own, overridden, own_file)
     settings = _settings([*stronger, *projects, user])
-    check_models(next((p for p in projects if p.routes), projects[-1]), own, settings, own_file)
+    check_models(projects, own, settings, own_file)
     return settings
 
 

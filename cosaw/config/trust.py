@@ -1,12 +1,13 @@
 """What a repository's cosaw.toml may set. It may be a stranger's, so all else is the user's."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from cosaw.config.layers import EVERY_ROLE, Key, Layer, variable
+from cosaw.config.endpoints import source_of
+from cosaw.config.layers import Key, Layer, route_key, variable
 from cosaw.config.prices import find_price
 from cosaw.config.settings import TUNING, Settings
 
@@ -34,10 +35,9 @@ def check_repository(layer: Layer, user: Settings, overridden: Collection[str], 
     refuse = partial(_refuse, layer, own)
     for role, route in layer.routes.items():
         for key in sorted(route.keys() - {"model", *TUNING}):
-            where = () if role == EVERY_ROLE else ("models", role)
             if key == "provider":
-                refuse((*where, "model"), "choose a provider")
-            refuse((*where, key), "choose a model's endpoint, key or headers")
+                refuse(route_key(role, "model"), "choose a provider")
+            refuse(route_key(role, key), "choose a model's endpoint, key or headers")
     for name in filter(_REDIRECTS.fullmatch, layer.values.get("env", {})):
         refuse(("env", name), "redirect an agent's requests")
     for key, value in layer.values.items():
@@ -45,15 +45,15 @@ def check_repository(layer: Layer, user: Settings, overridden: Collection[str], 
             refuse((key,), what)
 
 
-def check_models(layer: Layer, user: Settings, chosen: Settings, own: Path) -> None:
-    """A model with no price is not held to the budget, so the file cannot swap one in."""
+def check_models(layers: Sequence[Layer], user: Settings, chosen: Settings, own: Path) -> None:
+    """A model with no price is not held to the budget, so a file cannot swap one in."""
     for role, endpoint in chosen.models.items():
         mine, prices = user.endpoint(role), user.prices
         for name, used in (("model", endpoint), ("fallback", endpoint.for_fallback())):
             swapped = getattr(endpoint, name) != getattr(mine, name)
             if used and swapped and find_price(mine, prices) and not find_price(used, prices):
-                key = ("models", role, name) if name in layer.routes.get(role, ()) else (name,)
-                _refuse(layer, own, key, "choose a model with no known price")
+                layer, scope = source_of(role, name, layers)
+                _refuse(layer, own, route_key(scope, name), "choose a model with no known price")
 
 
 def _refuse(layer: Layer, own: Path, key: Key, what: str) -> NoReturn:
