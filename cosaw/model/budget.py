@@ -55,6 +55,10 @@ class Hold:
     each: float  # the part of `amount` for one token of the reply
 
 
+def _bill(call: Call) -> tuple[Unit, float]:
+    return ("tokens", call.prompt + call.output) if call.cost is None else ("dollars", call.cost)
+
+
 class Budget:
     """A run's accounts of dollars and tokens."""
 
@@ -116,11 +120,9 @@ class Budget:
 
     def charge(self, call: Call) -> None:
         """Count the call, in place of any earlier figure for its id."""
-        account, amount = self.dollars, call.cost
-        if amount is None:
-            account, amount = self.tokens, call.prompt + call.output
+        unit, amount = _bill(call)
         with self._changed:
-            account.spent += amount - self._charged.get(call.id, 0)
+            self.accounts[unit].spent += amount - self._charged.get(call.id, 0)
             self._charged[call.id] = amount
 
     def require_tokens(self) -> None:
@@ -189,10 +191,7 @@ class Allowance:
             if call.id in self._budget._charged:
                 return
             self._budget.charge(call)
-            if call.cost is None:
-                self._move("tokens", -(call.prompt + call.output))
-            else:
-                self._move("dollars", -call.cost)
+            self.take_back(*_bill(call))
         self._ledger.record(call)
 
     def close(self) -> None:

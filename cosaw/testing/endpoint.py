@@ -2,11 +2,12 @@
 
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Collection
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Self
 
 from cosaw.config.providers import PROVIDERS
-from cosaw.config.settings import Api
+from cosaw.config.settings import Api, Settings
 from cosaw.model.gateway.http_server import Exchange, HttpError, HttpServer
 from cosaw.model.messages import Json
 from cosaw.model.prices import Usage
@@ -17,9 +18,6 @@ from cosaw.testing.request import Request
 from cosaw.testing.script import Answer, Script, empty
 from cosaw.testing.wire import Response
 
-if TYPE_CHECKING:
-    from cosaw.config.settings import Settings
-
 _PATHS = {"bedrock": "/bedrock", "vertex": "/vertex/v1", "foundry": "/foundry/anthropic"}
 _CHAT_MODEL = "gpt-5.1"  # OpenAI's newer models call tools only in the Responses API
 _VARIABLES = {
@@ -29,6 +27,7 @@ _VARIABLES = {
 }
 
 
+@dataclass(eq=False, repr=False)
 class ScriptedModel:
     """The scripted endpoint. It serves while its `with` block lasts.
 
@@ -36,46 +35,34 @@ class ScriptedModel:
     The script runs on a thread for each connection, and may be replaced at any time.
     """
 
-    def __init__(
-        self,
-        script: Script,
-        *,
-        key: str = "scripted-key",
-        port: int = 0,
-        models: Collection[str] | None = None,
-        barred: Mapping[str, str] = {},
-        window: int = 1_000_000,
-        shared_window: bool = False,
-        overflow: str = "prompt is too long: {size} tokens > {window} maximum",
-        max_tokens: int = 128_000,
-        bytes_per_token: float = BYTES_PER_TOKEN,
-        min_cached: int = 1024,
-        clock: Callable[[], float] = time.monotonic,
-        keep_bodies: bool = True,
-        deepseek: bool = False,
-    ) -> None:
-        self.script = script
-        self.key = key
+    script: Script
+    _: KW_ONLY
+    key: str = "scripted-key"
+    port: int = 0
+    models: Collection[str] | None = None
+    barred: dict[str, str] = field(default_factory=dict)  # model: why it may not be used
+    window: int = 1_000_000
+    shared_window: bool = False
+    overflow: str = "prompt is too long: {size} tokens > {window} maximum"
+    max_tokens: int = 128_000
+    bytes_per_token: float = BYTES_PER_TOKEN
+    min_cached: int = 1024
+    clock: Callable[[], float] = time.monotonic
+    keep_bodies: bool = True
+    deepseek: bool = False
+
+    def __post_init__(self) -> None:
         self.requests: list[Request] = []  # those that kept the rules, in order of arrival
         self.probes: list[Request] = []  # for one token, to see that a model may be used at all
         self.refused: list[str] = []  # why each of the others was turned away
-        self.barred = dict(barred)  # model: why the whole organisation may not use it
-        self._port = port
-        self._models = models
-        self._window = window
-        self._shared_window = shared_window
-        self._overflow = overflow
-        self._max_tokens = max_tokens
-        self._bytes_per_token = bytes_per_token
-        self._cache = Cache(clock, min_cached)
-        self._keep_bodies = keep_bodies
-        self._deepseek = deepseek
+        self.barred = dict(self.barred)
+        self._cache = Cache(self.clock, self.min_cached)
         self._errors: list[BaseException] = []
         self._closed = threading.Event()
 
     def __enter__(self) -> Self:
-        self._server = HttpServer(("127.0.0.1", self._port), self._serve)
-        self._port = self._server.server_address[1]
+        self._server = HttpServer(("127.0.0.1", self.port), self._serve)
+        self.port = self._server.server_address[1]
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -86,7 +73,7 @@ class ScriptedModel:
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self._port}"
+        return f"http://127.0.0.1:{self.port}"
 
     @property
     def units(self) -> float:
@@ -102,10 +89,8 @@ class ScriptedModel:
         found = {f"{known.prefix}_BASE_URL": self.url_for(api), known.key_variable: self.key}
         return found if api == "anthropic" else found | {"COSAW_API": api} | _VARIABLES.get(api, {})
 
-    def settings(self, *, priced: bool = True, api: Api = "anthropic", **values: Any) -> "Settings":
+    def settings(self, *, priced: bool = True, api: Api = "anthropic", **values: Any) -> Settings:
         """Settings with every role on this endpoint. Unless `priced`, no model has a known name."""
-        from cosaw.config.settings import Settings
-
         route = {"api": api, "base_url": self.url_for(api), "api_key": self.key}
         every = _CHAT_MODEL if api == "openai-chat" else None
         models = {
@@ -134,7 +119,7 @@ class ScriptedModel:
             self._answer(exchange, request, prompt)
         finally:
             request.ended = time.time()
-            if not self._keep_bodies:
+            if not self.keep_bodies:
                 request.forget()
 
     def _admit(self, exchange: Exchange, sent: Json, how: Served) -> tuple[Request, list[Prefix]]:
@@ -149,11 +134,11 @@ class ScriptedModel:
         if sent.get("max_output_tokens") == 16:  # the least that this API allows
             body["max_tokens"] = 1
         rules.check(body, counting=counting)
-        if self._models is not None and body["model"] not in self._models:
+        if self.models is not None and body["model"] not in self.models:
             raise HttpError(404, f"model: {body['model']}")
         if reason := self.barred.get(body["model"]):
             raise HttpError(400, reason)
-        prompt = prefixes(body, self._bytes_per_token)
+        prompt = prefixes(body, self.bytes_per_token)
         if not counting:
             self._check_size(prompt[-1].tokens, body["max_tokens"])
         request = Request(body, {k.lower(): v for k, v in exchange.headers.items()})
@@ -161,19 +146,19 @@ class ScriptedModel:
         return request, prompt
 
     def _check_size(self, size: int, reply: int) -> None:
-        if reply > self._max_tokens:
-            raise HttpError(400, f"max_tokens: {reply} > {self._max_tokens}, which is the maximum")
-        if size > self._window:
-            raise HttpError(400, self._overflow.format(size=size, window=self._window))
-        if self._shared_window and size + reply > self._window:
+        if reply > self.max_tokens:
+            raise HttpError(400, f"max_tokens: {reply} > {self.max_tokens}, which is the maximum")
+        if size > self.window:
+            raise HttpError(400, self.overflow.format(size=size, window=self.window))
+        if self.shared_window and size + reply > self.window:
             raise HttpError(
                 400,
-                f"This model's maximum context length is {self._window} tokens. However, you "
+                f"This model's maximum context length is {self.window} tokens. However, you "
                 f"requested {size + reply} ({size} in the messages, {reply} in the completion).",
             )
 
     def _answer(self, exchange: Exchange, request: Request, prompt: list[Prefix]) -> None:
-        request.usage = Usage(prompt[-1].tokens) if self._deepseek else self._cache.bill(prompt)
+        request.usage = Usage(prompt[-1].tokens) if self.deepseek else self._cache.bill(prompt)
         answer = self._run_script(request)
         self._pause(answer.latency)
         request.status = answer.status
@@ -182,7 +167,7 @@ class ScriptedModel:
             raise HttpError(answer.status, answer.message, answer.headers)
 
         self._cache.store(prompt)
-        response = Response(request, answer, late_usage=self._deepseek)
+        response = Response(request, answer, late_usage=self.deepseek)
         frame = exchange.dialect.frames
         if request.body.get("stream"):
             exchange.stream(frame(response.opening()))

@@ -41,8 +41,9 @@ class Request:
         self.model: str = body["model"]
         self.tools: list[str] = [tool["name"] for tool in body.get("tools", ())]
         self._plans = any(name.endswith(("submit_plan", "amend_plan")) for name in self.tools)
+        self._replies = [n for n, each in enumerate(self.messages) if each["role"] == "assistant"]
         self._begun = self._newest_question()
-        self.turn = sum(message["role"] == "assistant" for message in self.messages[self._begun :])
+        self.turn = sum(place >= self._begun for place in self._replies)
         self.refresh: bool = body.get("max_tokens", 2) <= 1  # it only keeps the cache warm
         self.persona = _line(r"Persona: (\S+)", self.system)
         asked = re.split(_CHECKPOINT, self.first)[-1] if self.persona else self.first
@@ -57,7 +58,7 @@ class Request:
         )
         stages = _STAGE.findall(f"{self.system}\n{self.first}")
         self.stage: str | None = stages[-1] if stages else None
-        self.handover = _line(r"(?:#+ )?(Hand-over)", self._said_last()) is not None
+        self.handover = _line(r"(?:#+ )?(Hand-over)", _words(self._latest())) is not None
         self.role = self._role()
 
     def __repr__(self) -> str:
@@ -78,13 +79,11 @@ class Request:
 
         Where a later checkpoint or stage continues the conversation, its question follows.
         """
-        opening = []
-        for message in self.messages:
-            if message["role"] == "assistant":
-                break
-            opening.append(message)
+        opening = self.messages[: min(self._replies, default=None)]
         said = [text_of(m["content"]) for m in opening if m["role"] == "user"]
-        return "\n".join([*said, _words(self.messages[self._begun])] if self._begun else said)
+        return "\n".join(
+            [*said, _words(self.messages[self._begun]["content"])] if self._begun else said
+        )
 
     @property
     def last(self) -> str:
@@ -99,8 +98,7 @@ class Request:
     @property
     def told(self) -> str:
         """All that the user said, without tool results: the brief, findings, messages."""
-        said = (m["content"] for m in self.messages if m["role"] == "user")
-        return text_of([b for each in said for b in blocks_of(each) if b["type"] == "text"])
+        return _words(_users_blocks(self.messages))
 
     @property
     def history(self) -> list[ToolResult]:
@@ -129,26 +127,12 @@ class Request:
         if not (self._plans or _line(r"Persona: (\S+)", self.system)):
             return 0
         opens = _STAGE if self._plans else _CHECKPOINT
-        messages = self.messages
-        replied = next(
-            (n for n, m in enumerate(messages) if m["role"] == "assistant"), len(messages)
-        )
-        later = (
-            n for n in reversed(range(replied, len(messages))) if messages[n]["role"] == "user"
-        )
-        return next((n for n in later if opens.search(_words(messages[n]))), 0)
+        later = list(enumerate(self.messages))[min(self._replies, default=len(self.messages)) :]
+        asking = (n for n, m in later if m["role"] == "user" and opens.search(_words(m["content"])))
+        return max(asking, default=0)
 
     def _latest(self) -> list[Json]:
-        latest: list[Json] = []
-        for message in reversed(self.messages):
-            if message["role"] == "assistant":
-                break
-            if message["role"] == "user":
-                latest[:0] = blocks_of(message["content"])
-        return latest
-
-    def _said_last(self) -> str:
-        return text_of([block for block in self._latest() if block["type"] == "text"])
+        return _users_blocks(self.messages[max(self._replies, default=0) :])
 
     def _role(self) -> str:
         if self.persona:
@@ -178,9 +162,13 @@ def text_of(content: Any) -> str:
     return text_of(list(content.values()))
 
 
-def _words(message: Json) -> str:
+def _users_blocks(messages: list[Json]) -> list[Json]:
+    return [block for m in messages if m["role"] == "user" for block in blocks_of(m["content"])]
+
+
+def _words(content: str | list[Json]) -> str:
     """A message's text, without tool results."""
-    return text_of([block for block in blocks_of(message["content"]) if block["type"] == "text"])
+    return text_of([block for block in blocks_of(content) if block["type"] == "text"])
 
 
 def _line(pattern: str, *texts: str) -> str | None:

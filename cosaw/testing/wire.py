@@ -7,16 +7,11 @@ from dataclasses import replace
 
 from cosaw.model.messages import Json
 from cosaw.model.prices import Usage
+from cosaw.model.providers.translation import DELTAS
 from cosaw.testing.meter import BYTES_PER_TOKEN, count
 from cosaw.testing.request import Request
 from cosaw.testing.script import Answer
 from cosaw.testing.signing import signature
-
-_DELTAS = {
-    "text": ("text_delta", "text"),
-    "thinking": ("thinking_delta", "thinking"),
-    "tool_use": ("input_json_delta", "partial_json"),
-}
 
 
 class Response:
@@ -38,14 +33,13 @@ class Response:
         for block, text in zip(answer.blocks, texts, strict=True):
             fits = count(text) <= room
             if not fits:
-                text = text.encode(errors="replace")[: room * BYTES_PER_TOKEN].decode(
-                    errors="ignore"
-                )
-                self._stop_reason = "max_tokens"
+                kept = text.encode(errors="replace")[: room * BYTES_PER_TOKEN]
+                text = kept.decode(errors="ignore")
             if fits or text:
                 self._parts.append((self._complete(block, text, fits), text))
             room -= count(text)
             if not fits:
+                self._stop_reason = "max_tokens"
                 break
         request.usage = replace(request.usage, output=most - room)
 
@@ -61,7 +55,7 @@ class Response:
         """What follows the opening."""
         yield {"type": "ping"}
         for index, (block, text) in enumerate(self._parts):
-            kind, field = _DELTAS[block["type"]]
+            kind, field = DELTAS[block["type"]]
             blank: Json = {"text": "", "thinking": "", "signature": "", "input": {}}
             start = {name: blank.get(name, value) for name, value in block.items()}
             yield {"type": "content_block_start", "index": index, "content_block": start}
@@ -121,8 +115,6 @@ def _offered(name: str, tools: list[str]) -> str:
     """The name by which Claude Code offers one of cosaw's tools."""
     if name in tools:
         return name
-    if name.startswith("submit_") and "StructuredOutput" in tools:
-        return "StructuredOutput"
     return next((tool for tool in tools if tool.endswith(f"__{name}")), name)
 
 

@@ -14,13 +14,7 @@ from cosaw.config.settings import DEFAULT_URL, Endpoint
 from cosaw.model.errors import explain
 from cosaw.model.messages import ERROR_TYPES, Json, encode
 from cosaw.model.providers.clouds import cloud_client, no_access
-from cosaw.model.providers.http import (
-    connection_failure,
-    http_client,
-    own_headers,
-    retry_after,
-    server_events,
-)
+from cosaw.model.providers.http import explained, http_client, own_headers, server_events
 from cosaw.stop import Stop
 
 _COUNTED = ("model", "messages", "system", "tools", "tool_choice", "thinking")
@@ -54,7 +48,7 @@ class AnthropicProvider:
             self._headers |= auth  # as in the SDK, a key beats a token
 
     def stream(self, body: Json, headers: Mapping[str, str], dropped: Stop) -> Iterator[Json]:
-        try:
+        with explained(self._endpoint, anthropic, ValueError):
             options = {"headers": {**self._headers, **headers}}
             response = self._post("/v1/messages", body | {"stream": True}, options)
             for sent in server_events(response, dropped):
@@ -65,13 +59,6 @@ class AnthropicProvider:
                         yield cast(Json, event)
                     case _:
                         raise explain(self._endpoint, 500, event)
-        except anthropic.APIStatusError as error:
-            wait = retry_after(error.response)
-            raise explain(self._endpoint, error.status_code, error.body, wait) from None
-        except anthropic.APIConnectionError as error:
-            raise connection_failure(error.__cause__ or error) from None
-        except (httpx2.HTTPError, ValueError) as error:
-            raise connection_failure(error) from None
 
     def count(self, body: Json) -> int:
         with suppress(anthropic.APIError, ValueError, KeyError, TypeError, AttributeError):

@@ -3,15 +3,16 @@
 import socket
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
+from types import ModuleType
 from typing import Any
 
 import httpx2
 
 from cosaw.config.providers import is_local
 from cosaw.config.settings import Endpoint
-from cosaw.model.errors import Transient
+from cosaw.model.errors import Transient, explain
 from cosaw.model.messages import MAX_BODY
 from cosaw.stop import Stop
 
@@ -46,7 +47,22 @@ def server_events(response: httpx2.Response, dropped: Stop) -> Iterator[httpx2.S
                 yield event
 
 
-def retry_after(response: httpx2.Response) -> float | None:
+@contextmanager
+def explained(endpoint: Endpoint, sdk: ModuleType, *garbled: type[Exception]) -> Iterator[None]:
+    """Turn an SDK's errors into cosaw's. `garbled` are those that a malformed reply causes."""
+    garbled = (httpx2.HTTPError, *garbled)
+    try:
+        yield
+    except sdk.APIStatusError as error:
+        wait = _retry_after(error.response)
+        raise explain(endpoint, error.status_code, error.body, wait) from None
+    except sdk.APIConnectionError as error:
+        raise _connection_failure(error.__cause__ or error) from None
+    except garbled as error:
+        raise _connection_failure(error) from None
+
+
+def _retry_after(response: httpx2.Response) -> float | None:
     """The seconds for which the provider asks to be left alone."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(KeyError, ValueError):
@@ -55,7 +71,7 @@ def retry_after(response: httpx2.Response) -> float | None:
     return mktime_tz(date) - time.time() if date else None
 
 
-def connection_failure(cause: BaseException) -> Transient:
+def _connection_failure(cause: BaseException) -> Transient:
     if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
         return Transient("unreachable", f"no connection: {cause}")
     if isinstance(cause, httpx2.TimeoutException):

@@ -15,13 +15,7 @@ from cosaw.config.settings import Endpoint
 from cosaw.model.errors import explain
 from cosaw.model.messages import Json, encode
 from cosaw.model.providers.chat import chat_request, read_chat
-from cosaw.model.providers.http import (
-    connection_failure,
-    http_client,
-    own_headers,
-    retry_after,
-    server_events,
-)
+from cosaw.model.providers.http import explained, http_client, own_headers, server_events
 from cosaw.model.providers.responses import read_responses, responses_request
 from cosaw.model.providers.translation import is_openai_reasoner
 from cosaw.stop import Stop
@@ -55,15 +49,8 @@ class OpenAIProvider:
         self._api = endpoint.api
 
     def stream(self, body: Json, headers: Mapping[str, str], dropped: Stop) -> Iterator[Json]:
-        try:
+        with explained(self._endpoint, openai, ValueError, LookupError, TypeError, AttributeError):
             yield from self._send(body, dropped)
-        except openai.APIStatusError as error:
-            wait = retry_after(error.response)
-            raise explain(self._endpoint, error.status_code, error.body, wait) from None
-        except openai.APIConnectionError as error:
-            raise connection_failure(error.__cause__ or error) from None
-        except (httpx2.HTTPError, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise connection_failure(error) from None
 
     def count(self, body: Json) -> int:
         if self._api == "openai":

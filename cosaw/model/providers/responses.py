@@ -117,24 +117,20 @@ def read_responses(events: Iterable[Json], allowed: int) -> Iterator[Json]:
                     yield from writer.write("text", text)
                 yield from writer.end_block()
             case "response.completed" | "response.incomplete", _:
-                response = event["response"]
-                usage = response.get("usage") or {}
-                why = (response.get("incomplete_details") or {}).get("reason")
-                output = usage.get("output_tokens") or 0
-                cut = event["type"] == "response.incomplete" or output >= allowed
-                yield from writer.finish(
-                    "refusal"
-                    if refused or why == "content_filter"
-                    else "max_tokens"
-                    if cut
-                    else "",
-                    usage.get("input_tokens") or 0,
-                    usage.get("input_tokens_details") or {},
-                    output,
-                )
+                yield from _finish(writer, event, allowed, refused)
             case _:
                 # An item is passed on once it is whole. Until then, this shows that it grows.
                 yield {"type": "ping", "progress": event["type"].endswith(".delta")}
+
+
+def _finish(writer: EventWriter, event: Json, allowed: int, refused: bool) -> Iterator[Json]:
+    usage = event["response"].get("usage") or {}
+    why = (event["response"].get("incomplete_details") or {}).get("reason")
+    prompt, output = usage.get("input_tokens") or 0, usage.get("output_tokens") or 0
+    reason = "max_tokens" if event["type"] == "response.incomplete" or output >= allowed else ""
+    if refused or why == "content_filter":
+        reason = "refusal"
+    return writer.finish(reason, prompt, usage.get("input_tokens_details") or {}, output)
 
 
 def _reasoning(item: Json) -> Json:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from cosaw.model.messages import ATTRIBUTION, FAILED, Json, blocks_of
 
-_DELTAS = {
+DELTAS = {
     "text": ("text_delta", "text"),
     "thinking": ("thinking_delta", "thinking"),
     "tool_use": ("input_json_delta", "partial_json"),
@@ -73,7 +73,7 @@ class EventWriter:
         yield {"type": "content_block_start", "index": self._index, "content_block": block}
 
     def _grow(self, piece: str) -> Json:
-        kind, field = _DELTAS[self._open]
+        kind, field = DELTAS[self._open]
         delta = {"type": kind, field: piece}
         return {"type": "content_block_delta", "index": self._index, "delta": delta}
 
