@@ -12,6 +12,7 @@ from cosaw.errors import CosawError
 from cosaw.stop import Stop
 
 if TYPE_CHECKING:
+    from cosaw.agents.supervisor import Supervisor
     from cosaw.store.bus import Mailbox
     from cosaw.workspace.workspace import Workspace
 
@@ -80,15 +81,6 @@ class AgentContext:
     attachments: Path | None = None  # the folder with the files that came with the goal
 
 
-class Agent(Protocol):
-    """One coding agent, which keeps its context from request to request."""
-
-    def work(self, request: AgentRequest) -> Outcome:
-        """Work until done. Given a request again after a crash, carry on from the transcript."""
-
-    def close(self) -> None: ...
-
-
 class AgentFactory(Protocol):
     """One kind of agent, ready to serve one run."""
 
@@ -100,6 +92,6 @@ class AgentFactory(Protocol):
     def socket(self) -> Path | None:
         """The gateway, for an agent that runs inside the sandbox."""
 
-    def create(self, agent_context: AgentContext) -> Agent: ...
+    def create(self, agent_context: AgentContext) -> "Supervisor": ...
 
     def close(self) -> None: ...

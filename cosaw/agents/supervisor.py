@@ -93,6 +93,7 @@ class Supervisor:
                 logger.warning("No tmux session for %s: %s", context.phase, error)
 
     def work(self, request: AgentRequest) -> Outcome:
+        """Work until done. Given a request again after a crash, carry on from the transcript."""
         driver, name = self._driver, f"outcome {request.key}"
         with driver.serving(request):
             if stored := driver.marks.get(name):

@@ -7,11 +7,11 @@ import shutil
 import stat
 import subprocess
 import threading
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from cosaw.agents.background import in_background
 from cosaw.errors import CosawError, InputError
 from cosaw.paths import state_dir
 from cosaw.text import one_line
@@ -99,16 +99,8 @@ class TmuxServer:
 
         kept = [f"{name}={os.environ[name]}" for name in KEPT if name in os.environ]
         command = ["-i", *kept, *self.command(), *arguments]
-        answer: Future[tmux_cmd] = Future()
-
-        def ask() -> None:
-            try:
-                answer.set_result(tmux_cmd(*command, tmux_bin="/usr/bin/env"))
-            except Exception as error:
-                answer.set_exception(error)
-
         # libtmux has no time-out, and a stuck server holds the pipes even of a killed client.
-        threading.Thread(target=ask, name="tmux", daemon=True).start()
+        answer = in_background(lambda: tmux_cmd(*command, tmux_bin="/usr/bin/env"), "tmux")
         try:
             result = answer.result(self._timeout)
         except TimeoutError:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ByteSize
 
-from cosaw.agents.base import Agent, AgentRequest, Outcome
+from cosaw.agents.base import AgentRequest, Outcome
+from cosaw.agents.supervisor import Supervisor
 from cosaw.files import write_atomically
 from cosaw.git.commit_message import commit_message, split_claim
 from cosaw.git.repository import Git
@@ -50,7 +51,7 @@ def inherit_left_out(git: Git, run: str, request: AgentRequest) -> str:
 
 
 def work_and_follow_up(
-    agent: Agent, workspace: Workspace, request: AgentRequest, folder: Path
+    agent: Supervisor, workspace: Workspace, request: AgentRequest, folder: Path
 ) -> Outcome:
     """Let the agent work, then tell it of files that would be left out, so that it can insist."""
     file = folder / "follow-up.json"

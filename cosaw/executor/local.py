@@ -5,8 +5,9 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from cosaw.agents.base import Agent, AgentContext, AgentFactory, AgentRequest
+from cosaw.agents.base import AgentContext, AgentFactory, AgentRequest
 from cosaw.agents.builtin import BuiltinAgents
+from cosaw.agents.supervisor import Supervisor
 from cosaw.agents.tmux import Tmux
 from cosaw.agents.tools.external import ExternalTools
 from cosaw.executor.base import AgentServices, AgentSession
@@ -75,7 +76,7 @@ class LocalSession:
     folder: Path
     mounts: tuple[Path, ...]
     stop: Stop
-    _place: tuple[Workspace, Agent] | None = None
+    _place: tuple[Workspace, Supervisor] | None = None
     _holds: tuple[str, str] | None = None  # the worktree's base and tree; None while it changes
     _working: bool = False
 

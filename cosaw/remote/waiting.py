@@ -2,9 +2,10 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import wait
 from typing import TypeVar
 
+from cosaw.agents.background import in_background
 from cosaw.clock import awake
 from cosaw.errors import Stopped
 from cosaw.executor.base import AgentServices
@@ -23,21 +24,13 @@ def in_thread(work: Callable[[], object]) -> threading.Thread:
 
 def stoppably(work: Callable[[], T], stop: Stop) -> T:
     """A request that is under way gets a second more, so that what it made can be ended."""
-    future: Future[T] = Future()
-
-    def call() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    thread = in_thread(call)
-    while thread.is_alive() and not stop.reason:
-        thread.join(0.1)
-    thread.join(1)
-    if not future.done():
-        stop.check()
-    return future.result()
+    future = in_background(work, "remote")
+    try:
+        return stop.result(future)
+    except Exception:
+        if wait([future], 1).done:
+            return future.result()
+        raise
 
 
 class PickupWatch:

@@ -117,15 +117,11 @@ def _transition(phase: PhaseRecord, event: PhaseEvent, limits: Limits) -> PhaseR
         case ev.Abandoned(why) if phase.state == "stuck":
             reason = one_line(f"{phase.reason} {why}", 900)
             return _with(phase, state="failed", reason=reason, detail=f"{phase.detail}\n\n{why}")
-        case ev.Replanned() | ev.Abandoned():
-            return phase
         case ev.Asked(question):
             return _in_attempt(_with(phase, state="asking", reason=question), question=question)
 
         case ev.Answered(feedback) if attempt.question:
             return _with(_next_round(phase, feedback, free=True), state="waiting", reason="")
-        case ev.Answered():
-            return phase
         case ev.Decided(feedback) if attempt.base:
             return _next_round(_with(phase, setbacks=[]), feedback, free=True)
         case ev.Decided():  # no agent did the work, so only the reviewers can hear it
@@ -143,8 +139,6 @@ def _transition(phase: PhaseRecord, event: PhaseEvent, limits: Limits) -> PhaseR
             why = f"The plan has been amended since.\n\n{phase.detail}".strip()
             origin = "continued" if phase.amended == "keep files" else "fresh"
             return _full_set(_new_attempt(phase, origin, why))
-        case ev.Restarted():
-            return phase
         case ev.Inherited(files, situation):
             return _in_attempt(phase, origin="continued", inherits=files, situation=situation)
         case ev.Superseded(reason):
@@ -155,6 +149,8 @@ def _transition(phase: PhaseRecord, event: PhaseEvent, limits: Limits) -> PhaseR
             return _in_attempt(phase, stage="finished")
         case ev.Unlanded():
             return _in_attempt(_with(phase, state="waiting", landed=None), stage="finished")
+        case ev.Replanned() | ev.Abandoned() | ev.Answered() | ev.Restarted():
+            return phase  # it no longer waits for this
         case _:
             assert_never(event)
 

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
 
 from cosaw.errors import InputError
 from cosaw.files import is_locked, try_lock
@@ -63,12 +62,8 @@ def folder_of(repo: Path, run: str | None) -> Path:
 @contextmanager
 def driving(store: Store) -> Iterator[None]:
     """Be the one process that drives the run. The kernel drops the claim if the process dies."""
-    with (store.folder / "lock").open("a") as file:
-        if not _claim(file):
-            raise InputError(
-                f"Run {store.id} is already running. Watch it with `cosaw status`, "
-                "or stop it with `cosaw cancel`."
-            )
+    taken = "is already running. Watch it with `cosaw status`, or stop it with `cosaw cancel`."
+    with _claim(store, "lock", taken):
         cancel_file(store).unlink(missing_ok=True)
         try:
             yield
@@ -79,22 +74,22 @@ def driving(store: Store) -> Iterator[None]:
 @contextmanager
 def following(store: Store) -> Iterator[None]:
     """Be the one process that watches the run's pull request."""
-    with (store.folder / "following").open("a") as file:
-        if not _claim(file):
-            raise InputError(
-                f"Run {store.id} is followed already. End that with `cosaw cancel {store.id}`."
-            )
+    taken = f"is followed already. End that with `cosaw cancel {store.id}`."
+    with _claim(store, "following", taken):
         unfollow_file(store).unlink(missing_ok=True)
         yield
 
 
-def _claim(file: IO[str]) -> bool:
+@contextmanager
+def _claim(store: Store, name: str, taken: str) -> Iterator[None]:
     """`is_locked` holds the lock for an instant, so one refusal proves nothing."""
-    for pause in (0, 0.02, 0.1, 0.3):
-        time.sleep(pause)
-        if try_lock(file):
-            return True
-    return False
+    with (store.folder / name).open("a") as file:
+        for pause in (0, 0.02, 0.1, 0.3):
+            time.sleep(pause)
+            if try_lock(file):
+                yield
+                return
+    raise InputError(f"Run {store.id} {taken}")
 
 
 def _remove_stray(store: Store) -> None:

@@ -1,10 +1,8 @@
 """The `fetch` tool, which reads a web page from a host that the user allows."""
 
 import socket
-import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import Future
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
@@ -12,6 +10,7 @@ from bs4 import BeautifulSoup
 from markdownify import MarkdownConverter
 from pydantic import BaseModel, Field
 
+from cosaw.agents.background import in_background
 from cosaw.context.files import binary
 from cosaw.context.images import show_image
 from cosaw.context.query import Tool, ToolError
@@ -38,20 +37,15 @@ class Fetch(BaseModel, extra="forbid"):
 def fetch_tool(hosts: Sequence[str], stop: Stop) -> Tool[Fetch]:
     """`hosts` are entries as in `allow_hosts`."""
 
+    def read(ask: Fetch) -> str:
+        try:
+            return _page(ask, AllowList(hosts))
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
+            raise ToolError(f"Cannot fetch {ask.url}: {error}") from error
+
     def fetch(ask: Fetch) -> str:
         # A blocked connect or read cannot be interrupted, so another thread does them.
-        future: Future[str] = Future()
-
-        def work() -> None:
-            try:
-                future.set_result(_page(ask, AllowList(hosts)))
-            except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
-                future.set_exception(ToolError(f"Cannot fetch {ask.url}: {error}"))
-            except Exception as error:
-                future.set_exception(error)
-
-        threading.Thread(target=work, name="fetch", daemon=True).start()
-        return stop.result(future)
+        return stop.result(in_background(lambda: read(ask), "fetch"))
 
     about = f"Read documentation from the web, as text. The allowed hosts: {', '.join(hosts)}."
     return Tool("fetch", about, Fetch, fetch, parallel=True)
