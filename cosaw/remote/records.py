@@ -68,14 +68,16 @@ class RemoteRecord:
 
     def update(self, **changes: object) -> None:
         with self._lock:
-            self.stored = self.stored.model_copy(update=changes)
-            self._store.remember(self._key, self.stored.model_dump_json())
+            stored = self.stored.model_copy(update=changes)
+            self._store.remember(self._key, stored.model_dump_json())
+            self.stored = stored
 
     def collect(self) -> list[Message]:
         """New mail. It is kept until a worker that has read it sends the agent's memory back."""
-        if mail := self._mailbox.collect():
-            self.update(mail=[*self.stored.mail, *mail])
-        return mail
+        with self._mailbox.collecting() as mail:
+            if new := [message for message in mail if message not in self.stored.mail]:
+                self.update(mail=[*self.stored.mail, *new])
+        return new
 
 
 def read_memory(folder: Path) -> dict[str, bytes]:
