@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from cosaw.agents.claude.binary import LOGIN
 from cosaw.agents.claude.headless import HeadlessQueryRunner
+from cosaw.agents.claude.login import LOGIN
 from cosaw.context.query import FollowUp, Query, Tool, ToolError
 from cosaw.errors import InputError, ModelError, OverBudget, ProviderDown, Stopped
 from cosaw.model.ledger import Caller

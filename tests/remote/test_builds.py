@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 import cosaw
-from cosaw.agents.claude.binary import LOGIN
+from cosaw.agents.claude.login import LOGIN
 from cosaw.errors import Cancelled
 from cosaw.store import runs
 from cosaw.testing.endpoint import ScriptedModel

@@ -70,9 +70,8 @@ class ClaudeDriver:
 
     interactive, replied = True, False
 
-    def __init__(self, config: ClaudeConfig, shared: list[str], supervisor: Supervisor) -> None:
-        """`shared` holds the run's `AgentRequest.shared`, once any agent has had a request."""
-        self._config, self._shared, self._supervisor = config, shared, supervisor
+    def __init__(self, config: ClaudeConfig, supervisor: Supervisor) -> None:
+        self._config, self._supervisor = config, supervisor
         self._context = context = supervisor.context
         self._settings, self._log, files = supervisor.settings, supervisor.log, supervisor.files
         self._file = context.folder / "state.json"
@@ -87,8 +86,8 @@ class ClaudeDriver:
         readable = StoppableFiles(files, context.stop)
         _, search, _ = reading_tools(readable, limit=self._settings.context // 20)
         self._tool_endpoint = ToolEndpoint(config.gateway, supervisor, [search, explore])
-        if shared and not kept:
-            self._open(shared[0], strong=False)
+        if config.shared is not None and not kept:
+            self._open(config.shared, strong=False)
 
     @property
     def usage(self) -> tuple[int, int]:
@@ -96,7 +95,7 @@ class ClaudeDriver:
 
     @contextmanager
     def serving(self, request: AgentRequest) -> Iterator[None]:
-        self._shared[:], failed = [request.shared], True
+        self._config.shared, failed = request.shared, True
         try:
             yield
             failed = self.marks[f"outcome {request.key}"]["status"] == "failed"

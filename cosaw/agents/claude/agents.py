@@ -5,7 +5,7 @@ from functools import partial
 from cosaw.agents.base import AgentContext
 from cosaw.agents.claude import login
 from cosaw.agents.claude.agent import ClaudeDriver
-from cosaw.agents.claude.binary import find_binary, login_token
+from cosaw.agents.claude.binary import find_binary
 from cosaw.agents.claude.process import ClaudeConfig
 from cosaw.agents.supervisor import Supervisor
 from cosaw.agents.tmux import Tmux
@@ -36,7 +36,7 @@ class ClaudeAgents:
             )
         if settings.context < _SMALLEST_CONTEXT:
             raise InputError(f"Claude Code needs a `context` of {_SMALLEST_CONTEXT:,} or more.")
-        token = login_token() if settings.own_login else None
+        token = login.login_token() if settings.own_login else None
         if token and not settings.network and settings.sandbox != "host":
             raise InputError(
                 "With `own_login`, Claude Code calls Anthropic from inside its sandbox, which "
@@ -45,14 +45,12 @@ class ClaudeAgents:
         binary = find_binary(settings, sandboxed=settings.sandbox != "host")
         self._settings = settings
         self._config = ClaudeConfig(Gateway(model_client), query_runner, tmux, binary, token)
-        self._shared: list[str] = []
         self.mounts = (binary,)
         self.socket = self._config.gateway.socket
         self.unmetered = login.UNMETERED if token else None
 
     def create(self, agent_context: AgentContext) -> Supervisor:
-        driver = partial(ClaudeDriver, self._config, self._shared)
-        return Supervisor(agent_context, self._settings, driver)
+        return Supervisor(agent_context, self._settings, partial(ClaudeDriver, self._config))
 
     def close(self) -> None:
         self._config.gateway.close()

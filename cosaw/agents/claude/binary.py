@@ -1,4 +1,4 @@
-"""Finding Claude Code, and the user's login for it."""
+"""Finding Claude Code's binary."""
 
 import importlib.util
 import os
@@ -11,8 +11,6 @@ from pathlib import Path
 from cosaw.config.settings import Settings
 from cosaw.errors import InputError
 
-LOGIN = "CLAUDE_CODE_OAUTH_TOKEN"
-
 _MISSING = (
     "Claude Code was not found. Install it with `pip install claude-agent-sdk`, "
     "or set COSAW_CLAUDE to the path of its binary."
@@ -24,9 +22,6 @@ A container needs the Linux build of Claude Code, and none was found. Fetch it w
         --target ~/claude-linux claude-agent-sdk
 
 and set COSAW_CLAUDE=~/claude-linux/claude_agent_sdk/_bundled/claude."""
-_NO_LOGIN = f"""\
-`own_login` is set, but {LOGIN} is not. Run `claude setup-token` once, and export
-the token that it prints as {LOGIN}. cosaw does not read your Claude Code settings or keychain."""
 
 
 def find_binary(settings: Settings, *, sandboxed: bool) -> Path:
@@ -40,12 +35,6 @@ def find_binary(settings: Settings, *, sandboxed: bool) -> Path:
         machine = "aarch64" if platform.machine() == "arm64" else "x86_64"
         raise InputError(_NEEDS_LINUX.format(machine=machine))
     raise InputError(_MISSING)
-
-
-def login_token() -> str:
-    if not (token := os.environ.get(LOGIN, "").strip()):
-        raise InputError(_NO_LOGIN)
-    return token
 
 
 def _candidates(settings: Settings) -> Iterator[Path]:

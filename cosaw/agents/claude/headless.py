@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from cosaw.agents.claude import login
-from cosaw.agents.claude.binary import LOGIN, find_binary, login_token
+from cosaw.agents.claude.binary import find_binary
 from cosaw.agents.claude.context_tracker import ContextTracker
 from cosaw.agents.claude.hooks import HOOK_PATH, PAUSE, HookEvent, add_context, deny, read_event
 from cosaw.agents.claude.launch import launch_environment, launch_options, transcript_name
@@ -60,7 +60,7 @@ class HeadlessQueryRunner:
     ) -> None:
         self._transcripts = transcripts
         self.model_client, self.settings, self.run = model_client, settings, run
-        self.login = login_token()
+        self.login = login.login_token()
         self.binary = find_binary(settings, sandboxed=False)
 
     def write(self, query: Query) -> str:
@@ -190,7 +190,7 @@ class _HeadlessQuery:
             "HOME": str(folder),
             "TMPDIR": str(folder),
             "ANTHROPIC_BASE_URL": endpoint.base_url,
-            LOGIN: query_runner.login,
+            login.LOGIN: query_runner.login,
         }
         (folder / "prompt").write_text(self._prompt, encoding="utf-8", errors="replace")
         # With the run's label, a sweep ends it if this process dies first.

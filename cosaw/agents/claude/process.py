@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cosaw.agents.claude import login
-from cosaw.agents.claude.binary import LOGIN
 from cosaw.agents.claude.context_tracker import ContextTracker
 from cosaw.agents.claude.editor import Editor
 from cosaw.agents.claude.hooks import HOOK_PATH, PAUSE, HookEvent, allow, deny, instead, read_event
@@ -41,7 +40,7 @@ _LOGIN_CACHE = 3600  # seconds
 _OVERHEAD = 4_500  # tokens of tools and of Claude Code's own reminders
 
 
-@dataclass(frozen=True)
+@dataclass
 class ClaudeConfig:
     """What all of a run's Claude Code sessions have in common."""
 
@@ -50,6 +49,7 @@ class ClaudeConfig:
     tmux: Tmux
     binary: Path
     login: str | None
+    shared: str | None = None  # `AgentRequest.shared`, once any agent has had a request
 
 
 class ClaudeProcess:
@@ -154,7 +154,7 @@ class ClaudeProcess:
             "CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS": str(self.tracker.largest * 3 // 10),
         }
         if self._config.login:
-            env |= {"ANTHROPIC_BASE_URL": endpoint.base_url, LOGIN: self._config.login}
+            env |= {"ANTHROPIC_BASE_URL": endpoint.base_url, login.LOGIN: self._config.login}
         else:
             # The gateway has retried already, unless a stream broke midway.
             env |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_AUTH_TOKEN": token}
