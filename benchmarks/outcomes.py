@@ -18,7 +18,6 @@ import tarfile
 from contextlib import ExitStack, closing
 from io import BytesIO
 from pathlib import Path
-from xml.etree import ElementTree
 
 from benchmarks.goals import GOALS, base_files, release
 from benchmarks.harness import bench
@@ -50,22 +49,25 @@ def files_at(repo, commit):
 
 def passing(goal, files, folder):
     """The outside tests that pass on these files. They run with no network and write only here."""
-    tests = {p: d for p, d in release(goal.graded_by).items() if p.startswith("tests/")}
-    own = ("tests/", "conftest.py", "pyproject.toml", "setup.cfg", "pytest.ini", "tox.ini")
+    suite = ("tests/", "test/")
+    tests = {p: d for p, d in release(goal.graded_by).items() if p.startswith(suite)}
+    own = (*suite, "conftest.py", "pyproject.toml", "setup.cfg", "pytest.ini", "tox.ini")
     write(folder, {p: d for p, d in files.items() if not p.startswith(own)} | tests)
     packages = folder / ".packages"
     pip = [sys.executable, "-m", "pip", "install", "-q", "--target", packages]
-    subprocess.run([*pip, "pytest-timeout", *goal.packages.split()], check=True)
+    subprocess.run([*pip, "pytest>=9", "pytest-timeout", *goal.packages.split()], check=True)
     sandbox = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all"]
     sandbox += ["--tmpfs", "/tmp", "--bind", folder, folder, "--chdir", folder, "--clearenv"]
     sandbox += ["--setenv", "PYTHONPATH", f"{folder / goal.source}:{packages}"]
-    pytest = [Path(sys.executable).resolve(), "-m", "pytest", "-q", "--timeout=20"]
-    pytest += ["--continue-on-collection-errors", "--junitxml=result.xml", *goal.tests]
+    shutil.copy(Path(__file__).with_name("tally.py"), packages)
+    pytest = [Path(sys.executable).resolve(), "-m", "pytest", "-q", "-p", "tally", "--timeout=20"]
+    pytest += ["--continue-on-collection-errors", *goal.tests]
+    (folder / "results.jsonl").write_text("")
     subprocess.run([*sandbox, *pytest], capture_output=True, check=False)
-    if not (folder / "result.xml").exists():
-        return set()
-    cases = ElementTree.parse(folder / "result.xml").iter("testcase")
-    return {(case.get("classname"), case.get("name")) for case in cases if not len(case)}
+    results = list(map(json.loads, (folder / "results.jsonl").read_text().splitlines()))
+    divided = {test for test, case, _ in results if case}  # these count as their subtests
+    counted = (each for each in results if each[1] or each[0] not in divided)
+    return {(test, case) for test, case, passed in counted if passed}
 
 
 def build_with_cosaw(goal, repo, settings):
