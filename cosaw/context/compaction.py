@@ -1,7 +1,7 @@
 """Keeping a conversation under its limit: what is shown, what is masked, what is handed over.
 
-Tool output that the provider has not measured yet counts one token a byte. No tokenizer does
-worse, so the limit holds for hashes and minified code as well as for prose.
+Tool output that the provider has not counted takes one token a byte. No tokenizer does worse, so
+the limit holds for hashes and minified code as well as for prose.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -32,12 +32,21 @@ class Recall(BaseModel, extra="forbid"):
 
 
 class Compactor:
-    """Keeps one conversation under its limit, by shortening, masking and handing over."""
+    """Keeps one conversation under its limit, by shortening, masking and handing over.
 
-    def __init__(self, history: History, limit: int, ask_for_notes: Callable[[], str]) -> None:
+    `count` gives the provider's count of a text's tokens, or 0 where it has none.
+    """
+
+    def __init__(
+        self,
+        history: History,
+        limit: int,
+        ask_for_notes: Callable[[], str],
+        count: Callable[[str], int],
+    ) -> None:
         self.limit = limit
         self._history = history
-        self._ask_for_notes = ask_for_notes
+        self._ask_for_notes, self._count = ask_for_notes, count
         self.recall = Tool("recall", "Show a masked or shortened output.", Recall, self._recall)
 
     @property
@@ -59,9 +68,16 @@ class Compactor:
 
     def add_results(self) -> None:
         """Answer the last reply's calls with as much of their outputs as there is room for."""
-        history, calls = self._history, self._history.calls
+        history, calls, full = self._history, self._history.calls, self.limit * 85 // 100
+        shown, room = self._shown(calls, self.usable * SPARSE), full - history.size
+        most, text = _cost(shown), "\n".join(shown)
+        if most // SPARSE < room < most and (counted := self._count(text)):
+            most += counted - size(text)
+        if most <= room:
+            return self._record(shown, most)
+
         incoming = _cost(self._shown(calls, self.usable - history.floor))
-        mark = min(self.limit * 85 // 100 - incoming // BYTES_PER_TOKEN, self.usable - incoming)
+        mark = min(full - incoming // BYTES_PER_TOKEN, self.usable - incoming)
         crowded = history.size > mark
         hopeless = history.size + len(calls) * (_WRAPPING + _POINTER) > self.usable
         reminder = ""
@@ -72,13 +88,16 @@ class Compactor:
                 masked_at_most(self.limit, mark), self.usable - incoming - weight(reminder)
             )
             if hopeless or not self.mask(target):
-                self.hand_over()
-                return
+                return self.hand_over()
         shown = self._shown(calls, self.usable - history.size - weight(reminder))
-        wholes = (history.text(history.outputs[call["id"]]) for call in calls)
+        return self._record(shown, _cost(shown), reminder)
+
+    def _record(self, shown: list[str], cost: int, reminder: str = "") -> None:
+        history = self._history
+        wholes = (history.text(history.outputs[call["id"]]) for call in history.calls)
         # None stands for the whole output, which the transcript already holds.
         changed = [None if a == b else a for a, b in zip(shown, wholes, strict=True)]
-        history.record("results", shown=changed, text=reminder, size=_cost(shown))
+        history.record("results", shown=changed, text=reminder, size=cost)
 
     def take_notes(self) -> None:
         """Have the model write down what it knows, while all that it has read is still there."""

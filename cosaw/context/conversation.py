@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from cosaw.context.compaction import Compactor
@@ -59,7 +60,8 @@ class Conversation:
         self, config: ConversationConfig, history: History, observer: Observer | None = None
     ) -> None:
         self.history = history
-        self.compactor = Compactor(history, config.limit, self._ask_for_notes)
+        count = partial(config.model_client.count, config.caller)
+        self.compactor = Compactor(history, config.limit, self._ask_for_notes, count)
         self._config = config
         self._observer = observer or Observer()
         offered = [*config.tools, self.compactor.recall] if self._has_outputs() else config.tools

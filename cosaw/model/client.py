@@ -156,6 +156,12 @@ class ModelClient:
             caller, system=system, messages=messages, tools=tools, max_tokens=1, stop=stop
         ).call
 
+    def count(self, caller: Caller, text: str) -> int:
+        """The text's tokens by the provider's count, which is free. 0 where it gives none."""
+        endpoint = self.endpoint(caller)
+        body = {"model": endpoint.model, "messages": [{"role": "user", "content": text}]}
+        return self._sender(caller.role, endpoint).connection.provider.count(body)
+
     def relay(self, request: ModelRequest) -> Reply:
         """Send another program's request. A failure after events were forwarded is `Transient`."""
         asked = request.body["max_tokens"]
