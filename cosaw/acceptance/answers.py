@@ -1,6 +1,6 @@
 """The inputs of the tester's tools. Their descriptions are shown to the model."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import PurePosixPath
 from typing import Annotated
 
@@ -47,11 +47,36 @@ class Scenarios(BaseModel):
         return [Scenario(**scenario.model_dump(), files=files) for scenario in self.scenarios]
 
 
+class FileEdit(BaseModel):
+    path: Line
+    old: str = Field(min_length=1, description="Text that occurs once in the file")
+    new: str
+
+
 class Revision(Scenarios):
+    scenarios: Annotated[list[GivenScenario], Listed] = Field([], max_length=MAX_SCENARIOS)
+    edits: Annotated[list[FileEdit], Listed] = Field(
+        [], description="Corrections to the files of stored scenarios, for all that share the file"
+    )
     goal_says: Text = Field(
         "", description="For a correction: the goal's own words that the old scenario contradicts"
     )
     reason: Text = Field("", description="For a correction: what is wrong with the old scenario")
+
+    def edited(self, stored: Iterable[Scenario]) -> list[Scenario]:
+        """The stored scenarios that `edits` change, as they then are."""
+        scenarios = {each.id: each for each in stored}
+        changed: dict[str, Scenario] = {}
+        for edit in self.edits:
+            holders = [
+                e for e in scenarios.values() if e.files.get(edit.path, "").count(edit.old) == 1
+            ]
+            if not holders:
+                raise ToolError(f"`old` must occur exactly once in a scenario's {edit.path}.")
+            for each in holders:
+                files = each.files | {edit.path: each.files[edit.path].replace(edit.old, edit.new)}
+                scenarios[each.id] = changed[each.id] = each.model_copy(update={"files": files})
+        return list(changed.values())
 
 
 class GivenRuling(BaseModel):

@@ -2,9 +2,10 @@
 
 import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
+from difflib import unified_diff
 from pathlib import PurePosixPath
 
 from cosaw.run.run import Run
@@ -45,6 +46,14 @@ class ScenarioRunner:
         if done.ok or not copy.setup_failure:  # that may have been the network's fault
             run.store.remember(key, json.dumps(asdict(done)))
         return done
+
+
+def file_diffs(before: Scenario, after: Scenario) -> Iterator[str]:
+    """What a correction changes in each of a scenario's files."""
+    for path in before.files | after.files:
+        old, new = (each.files.get(path, "").splitlines() for each in (before, after))
+        if old != new:
+            yield "\n".join(unified_diff(old, new, path, path, n=10, lineterm=""))
 
 
 def _script(scenario: Scenario) -> str:

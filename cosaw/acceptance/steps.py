@@ -31,8 +31,11 @@ def early_failures(
     """Run each requirement's scenarios as soon as its phases have landed, until `built` is set.
 
     Yields a commit and the requirements that fail on it, while other phases are still being
-    written. After that, the verdict on the last tree is near, and says the same.
+    written. After that, the verdict on the last tree is near, and says the same. On a skeleton
+    nothing runs early, since a scenario would mostly meet the stubs of unlanded phases.
     """
+    if any(phase.skeleton for phase in run.plan.phases):
+        return
     seen = {ruling.id for each in load_verdicts(run.store).early for ruling in each.rulings}
     while not built.wait(0.25):
         run.stop.check()

@@ -8,7 +8,7 @@ from typing import Any
 
 from cosaw.acceptance.answers import GivenRuling, GivenVerdict, Revision, Scenarios
 from cosaw.acceptance.rulings import quotation, rule
-from cosaw.acceptance.scenarios import ScenarioRunner
+from cosaw.acceptance.scenarios import ScenarioRunner, file_diffs
 from cosaw.acceptance.screenshots import SCREENSHOTS, workspace_reader
 from cosaw.context.attachments import attachment_tools, attachments_text
 from cosaw.context.density import fit, weight
@@ -123,8 +123,8 @@ class Tester:
         )
         revise = Tool(
             "revise_scenarios",
-            "Add scenarios, or correct one that is itself wrong by giving its id again. They run "
-            "at once, and again at every later verdict.",
+            "Add scenarios, or correct one that is itself wrong: give its id again, or `edits` to "
+            "its files. They run at once, and again at every later verdict.",
             Revision,
             lambda given: self._revise(given, commit),
         )
@@ -190,11 +190,11 @@ class Tester:
 
     def _revise(self, given: Revision, commit: str) -> str:
         run = self._run
-        scenarios = given.checked([each.id for each in run.plan.requirements])
+        whole = given.checked([each.id for each in run.plan.requirements])
         old = {each.id: each for each in self.suite.scenarios}
         scenarios = [  # one that replaces a scenario for new behaviour is one too
             each.model_copy(update={"existing": each.existing and old.get(each.id, each).existing})
-            for each in scenarios
+            for each in {e.id: e for e in (*given.edited(old.values()), *whole)}.values()
         ]
         if run.plan.phases and (idle := self._passing_on_base(scenarios)):
             raise ToolError(render("tester/passes_on_base", ids=idle))
@@ -202,8 +202,8 @@ class Tester:
         if pairs:
             self._require_consent(given, pairs, commit)
         self._save(scenarios)
-        for _, each in pairs:
-            self._record_change(f"Corrected {each.id}: {one_line(given.reason, 400)}")
+        if corrected := ", ".join(each.id for _, each in pairs):
+            self._record_change(f"Corrected {corrected}: {one_line(given.reason, 400)}")
         results = self.runner.results(scenarios, commit, self._stop)
         return "\n".join(
             f"{id} passes." if done.ok else f"{id} fails:\n{report(done)}"
@@ -230,7 +230,9 @@ class Tester:
             decisions=decisions_text(run.store),
             quoted=quoted,
             reason=given.reason,
-            pairs=[(before, after, report(results[before.id])) for before, after in pairs],
+            pairs=pairs,
+            outputs={id: report(done) for id, done in results.items() if not done.ok},
+            diffs=dict.fromkeys(diff for pair in pairs for diff in file_diffs(*pair)),
         )
         review = run.advisor.consent(question, run.base, self._stop)
         if review.blocking:

@@ -99,6 +99,31 @@ def test_a_wrong_scenario_is_corrected_only_with_the_advisor_s_consent(repo, con
     assert result.scenario_changes == ["Corrected twice-2: Twice 2 is 4."] * (1 - exit_code)
 
 
+def test_one_case_of_a_shared_file_is_corrected_and_the_advisor_sees_only_that(repo):
+    script_file = "\n".join(["# FAR AWAY", *["#"] * 20, "test $(sh double.sh $1) = $(($1 * 3))"])
+    scenarios = [doubles(n) | {"command": f"sh .scenarios/twice {n}"} for n in (2, 4)]
+    team = Team({"a": HELLO | RIGHT})
+    correction = {"goal_says": "prints twice its argument", "reason": "Not three times."}
+
+    def script(request):
+        if "submit_scenarios" in request.tools:
+            files = [{"path": ".scenarios/twice", "content": script_file}]
+            return call("submit_scenarios", scenarios=scenarios, files=files)
+        if "submit_verdict" not in request.tools:
+            return team(request)
+        if request.turn < 2:
+            edit = {"path": ".scenarios/twice", "old": ["* 5", "* 3"][request.turn], "new": "* 2"}
+            return call("revise_scenarios", correction, edits=[edit])
+        met = [{"id": id, "state": "met", "evidence": "Tried."} for id in ("R1", "R2")]
+        return call("submit_verdict", requirements=met)
+
+    result, requests = build(repo, script, BOTH, plan=PLAN)
+    assert result.ok and result.scenario_changes == ["Corrected twice-2, twice-4: Not three times."]
+    assert "exactly once" in asked(requests, role="tester", turn=1)[0].last
+    (consent,) = asked(requests, checkpoint="scenario")
+    assert consent.first.count("+test $(sh double.sh") == 1 and "FAR AWAY" not in consent.first
+
+
 def test_a_builder_that_hard_codes_the_example_is_caught_on_a_new_case(repo):
     work = {"a": HELLO | WRONG, "mend": {"double.sh": "echo 4\n"}, "really": RIGHT}
     team = replace(TEAM, work=work, amendments={"For 2": fix("mend"), "For 7": fix("really")})
