@@ -110,7 +110,7 @@ class Briefs:
     ) -> None:
         self._git, self._plan, self._documents = git, plan, documents
         self._limit, self.folder = settings.brief_tokens, folder
-        self._on_pool = bool(settings.pool)
+        self._on_pool, self._acceptance = bool(settings.pool), settings.acceptance
         self._skills = Skills(git, base)
         self._sandbox, self._earlier = cache(sandbox), cache(earlier)
         files = CommitFiles(git, base)
@@ -239,6 +239,7 @@ class Briefs:
             goal=goal.strip(),
             goal_file=self.folder / "GOAL.md" if self.folder and goal != plan.goal else None,
             alone=len(plan.phases) == 1,
+            tested=self._acceptance and bool(plan.requirements),
             assumptions=fit("\n".join(f"- {each}" for each in plan.assumptions), self._limit // 15),
             sandbox="" if self._on_pool else self._sandbox(),
             earlier=fit(self._earlier(), self._limit // 10),
