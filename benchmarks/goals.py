@@ -78,20 +78,10 @@ Also, `windowed` of an empty iterable must yield nothing.""",
         packages="pytest markupsafe",
         source="src",
     ),
-    "markdown": Goal(
-        "Write the package markdown that docs/ describes, as a drop-in replacement for "
-        "Python-Markdown 3.7: the whole syntax with raw HTML, both output formats, the library and "
-        "extension APIs, the command line, the test tools, and every bundled extension. Keep its "
-        "module names. Use the standard library alone, and Pygments where it is installed.",
-        "markdown==3.7",
-        "markdown==3.7",
-        keep=("docs/extensions/*.md", "docs/[irt]*.md", "docs/cli.md"),
-        packages="pytest pyyaml",
-    ),
     "docutils": Goal(
         "Write the package docutils, as a drop-in replacement for the reading side of Docutils "
-        "0.21 that docs/ describes: the document tree with its pseudo-XML form, settings and system "
-        "messages, the reStructuredText parser with every directive and role, the standard "
+        "0.21 that docs/ describes: the document tree with its pseudo-XML form, settings and "
+        "system messages, the reStructuredText parser with every directive and role, the standard "
         "transforms, and `publish_string` and `publish_doctree` with the standalone reader and the "
         "pseudoxml writer. Keep its module names. English is the only language, there is no other "
         "writer, and it uses the standard library alone.",
