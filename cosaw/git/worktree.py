@@ -90,6 +90,7 @@ class Worktree:
 
     def assume(self, commit: str) -> None:
         """Record that the files are those of `commit`, so that a checkout leaves them alone."""
+        self.index.unlink(missing_ok=True)
         self._git("read-tree", "--reset", commit, env=self._env)
         self.refresh()
 

@@ -33,13 +33,17 @@ class FrozenFolder:
             elif not entry.is_dir():
                 path.unlink()
 
-    def copy_to(self, root: Path, below: str = "") -> None:
-        """Copy the folder, or its part `below`, with the file times. Other files in `root` stay."""
+    def copy_to(self, root: Path, below: str = "", *, clear: bool = False) -> None:
+        """Copy the folder, or its part `below`, with the file times. Other files in `root` stay.
+
+        `clear`: the two have no path in common but real folders.
+        """
         source = inside(self._root, below)
         if not source or not is_folder(source):
             return
         (root / below).mkdir(parents=True, exist_ok=True)
-        if entries(root / below):  # `cp` would follow the links that a sandbox has put there
+        # `cp` would follow the links that a sandbox has put there.
+        if entries(root / below) and not clear:
             for name, entry in walk(source):
                 self._copy(str(Path(below, name)), root, entry.is_dir(follow_symlinks=False))
         elif entries(source):

@@ -1,9 +1,10 @@
 """Running set-up once for each commit, and filling slots from the result."""
 
+import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
@@ -45,10 +46,12 @@ class SetupResult:
 
 @dataclass(frozen=True, eq=False)
 class Seed:
-    """One commit's worktree and private folder after set-up, of which workspaces are copies."""
+    """What set-up did to a checkout of one commit, to be done again to each workspace's."""
 
     slot: Slot
-    tree: FrozenFolder
+    times: Mapping[str, int]  # of the paths that it left alone, since build tools compare them
+    displaced: set[str]  # the paths that it changed or deleted
+    tree: FrozenFolder  # what it made or changed
     private: FrozenFolder
     result: SetupResult
     made: float = field(default_factory=time.monotonic)
@@ -66,14 +69,20 @@ class Seeds:
 
     def fill(self, slot: Slot, commit: str, stop: Stop) -> SetupResult:
         """Make a slot's worktree a fresh checkout of `commit` as set-up leaves it."""
-        for entry in entries(slot.tree):
-            remove(Path(entry.path))
-        slot.worktree.index.unlink(missing_ok=True)
+        checkouts = self._services.checkouts
         if not (setup := self.setup()) and not self._services.hooks.install:
-            self._check_out(slot, commit)
+            checkouts.fill(slot, commit)
+            checkouts.stamp(slot)
+            self._add_submodules(slot, commit)
             return SetupResult()
         with self._using(self._find((commit, setup), stop)) as seed:
-            seed.tree.copy_to(slot.tree)
+            checkouts.fill(slot, commit)
+            _set_times(slot.tree, seed.times)
+            checkouts.stamp(slot)
+            for name in sorted(seed.displaced):
+                if path := inside(slot.tree, name):
+                    remove(path)
+            seed.tree.copy_to(slot.tree, clear=True)
             seed.private.copy_to(slot.private)
         slot.worktree.assume(commit)
         return seed.result
@@ -115,7 +124,11 @@ class Seeds:
         services, slot = self._services, self._services.slots.new()
         try:
             self._reuse_downloads(slot)
-            self._check_out(slot, commit)
+            # Not from a spare: uv's cache takes a project whose manifest is no newer for built.
+            slot.worktree.checkout(commit)
+            slot.commit = commit
+            services.checkouts.stamp(slot)
+            self._add_submodules(slot, commit)
             services.inner.write(slot.tree, "setup", commit, slot.worktree.index, ())
             failure, why = None, f"set-up of {commit[:10]}"
             given = commit == services.base and setup in (None, services.settings.setup)
@@ -126,12 +139,21 @@ class Seeds:
                 services.online("hooks", slot, services.hooks.install, stop, why, given)
             remove(slot.tree / ".git")
             result = SetupResult(_products(slot), failure)
+            times, displaced = self._leave_only_changes(slot)
             relocate = not services.sandboxes.same_paths
             tree, private = (FrozenFolder(path, relocate) for path in (slot.tree, slot.private))
-            return Seed(slot, tree, private, result)
+            return Seed(slot, times, displaced, tree, private, result)
         except BaseException:
             services.slots.discard(slot)
             raise
+
+    def _leave_only_changes(self, slot: Slot) -> tuple[dict[str, int], set[str]]:
+        """Take away what set-up left alone. Gives the times of that, and what it displaced."""
+        wear = self._services.checkouts.wear(slot)
+        intact, worn = (_times(slot.tree, names) for names in (wear.intact, wear.worn))
+        self._services.checkouts.take_intact(slot, wear)
+        _set_times(slot.tree, worn)
+        return intact, slot.stamps.keys() - wear.intact - wear.worn
 
     def _reuse_downloads(self, slot: Slot) -> None:
         with self._lock:
@@ -147,8 +169,7 @@ class Seeds:
             for marker in [e.path for _, e in walk(maven) if e.name == "maven-metadata-local.xml"]:
                 remove(Path(marker).parent)
 
-    def _check_out(self, slot: Slot, commit: str) -> None:
-        slot.worktree.checkout(commit)
+    def _add_submodules(self, slot: Slot, commit: str) -> None:
         if not (slot.tree / ".gitmodules").exists():
             return
         index = slot.folder.path / "submodule-index"
@@ -206,4 +227,13 @@ def _products(slot: Slot) -> dict[str, int]:
                 names += few if len(few) <= LISTED_AT_MOST else [name]
             else:
                 names.append(name)
-    return {name: (slot.tree / name).lstat().st_mtime_ns for name in names}
+    return _times(slot.tree, names)
+
+
+def _times(root: Path, names: Iterable[str]) -> dict[str, int]:
+    return {name: os.lstat(f"{root}/{name}").st_mtime_ns for name in names}
+
+
+def _set_times(root: Path, times: Mapping[str, int]) -> None:
+    for name, mtime in times.items():
+        os.utime(f"{root}/{name}", ns=(mtime, mtime), follow_symlinks=False)

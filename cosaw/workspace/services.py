@@ -17,6 +17,7 @@ from cosaw.sandbox.base import Completed, Sandbox, Sandboxes, Spec
 from cosaw.sandbox.network import NetworkPolicy
 from cosaw.stop import Stop
 from cosaw.text import plain
+from cosaw.workspace.checkouts import Checkouts
 from cosaw.workspace.hooks import Hooks
 from cosaw.workspace.included import Included
 from cosaw.workspace.inner import InnerRepository
@@ -48,6 +49,7 @@ class WorkspaceServices:
         self.hooks = Hooks(git, root / "hooks", settings.hooks)
         self.included = Included(git, settings.include_ignored)
         self.slots = Slots(root, self.host_git)
+        self.checkouts = Checkouts(git, self.slots, self._folder.path)
 
     def unique(self, kind: str) -> str:
         """A name that no other sandbox of the run has, in this process or another."""
@@ -64,6 +66,7 @@ class WorkspaceServices:
         socket: Path | None = None,
     ) -> Sandbox:
         """`hosts` are for installing, which needs no services."""
+        slot.used = True
         spec = Spec(
             name=name,
             worktree=slot.tree,
@@ -107,6 +110,7 @@ class WorkspaceServices:
             copy.unlink(missing_ok=True)
 
     def close(self) -> None:
+        self.checkouts.close()
         self.slots.close()
         self._folder.delete().join()
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
@@ -75,6 +76,14 @@ class LockedFolder:
         return waiter
 
 
+class Stamp(NamedTuple):
+    """What tells whether a path has been touched."""
+
+    folder: bool
+    inode: int
+    changed: int
+
+
 class Slot:
     """A folder with `tree` and `private`, which a sandbox can write, and an index beside them."""
 
@@ -84,6 +93,9 @@ class Slot:
         self.tree.mkdir(exist_ok=True)
         self.private.mkdir(exist_ok=True)
         self.worktree = host_git.worktree(self.tree, folder.path / "index")
+        self.commit: str | None = None  # the last one that was checked out whole
+        self.stamps: dict[str, Stamp] = {}
+        self.used = False  # a sandbox has been opened on it
 
     def own(self, owner: Owner | None) -> None:
         file = self.folder.path / "owner.json"
@@ -92,16 +104,17 @@ class Slot:
         else:
             write_atomically(file, owner.model_dump_json())
 
-    def tick(self) -> int:
-        """A file time that is later than all writes so far, and no later than any to come."""
-        clock = self.folder.path / "clock"
+
+def tick(folder: Path) -> int:
+    """A file time that is later than all writes so far, and no later than any to come."""
+    clock = folder / "clock"
+    clock.touch()
+    before = clock.stat().st_ctime_ns
+    while True:
         clock.touch()
-        before = clock.stat().st_ctime_ns
-        while True:
-            clock.touch()
-            if (now := clock.stat().st_ctime_ns) != before:
-                return now
-            time.sleep(0.001)
+        if (now := clock.stat().st_ctime_ns) != before:
+            return now
+        time.sleep(0.001)
 
 
 def owner_of(folder: Path) -> Owner | None:

@@ -13,7 +13,7 @@ from cosaw.workspace import left_out
 from cosaw.workspace.files import folders_of, parents
 from cosaw.workspace.seeds import Seeds
 from cosaw.workspace.services import WorkspaceServices
-from cosaw.workspace.slots import Owner, Slot
+from cosaw.workspace.slots import Owner, Slot, tick
 from cosaw.workspace.snapshot import Snapshot, Survey
 
 HOOKS_TIMEOUT = 600
@@ -58,7 +58,8 @@ class Workspace:
             products, self.setup_failure = result.products, result.failure
             slot.worktree.checkout(start or base)  # set-up's edits are not the agent's work
             lay_out(services, slot, products, self.name, base)
-            self._own(Owner(name=self.name, base=base, since=slot.tick()).making(products))
+            since = tick(slot.folder.path)
+            self._own(Owner(name=self.name, base=base, since=since).making(products))
 
     def snapshot(self) -> Snapshot:
         """The work so far, as a tree in the user's repository. It needs no sandbox."""
@@ -134,7 +135,7 @@ class Workspace:
             if keep and self._owner:
                 slots.keep(self.name, slot)
             else:
-                slots.discard(slot)
+                self._services.checkouts.recycle(slot)
 
     def _own(self, owner: Owner) -> None:
         self._slot.own(owner)

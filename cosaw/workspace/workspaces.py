@@ -1,7 +1,7 @@
 """A run's workspaces: one for each phase, and a clean one for each check."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -130,12 +130,19 @@ class Workspaces:
         try:
             result = self._seeds.fill(slot, commit, stop)
             lay_out(services, slot, result.products, "check", commit, TRIAL_MESSAGE)
-            with closing(
-                services.sandbox(services.unique("check"), slot, stop, mounts=mounts)
-            ) as sandbox:
-                yield Throwaway(sandbox, slot.tree, result.failure)
-        finally:
+            sandbox = services.sandbox(services.unique("check"), slot, stop, mounts=mounts)
+        except BaseException:
             services.slots.discard(slot)
+            raise
+        try:
+            yield Throwaway(sandbox, slot.tree, result.failure)
+        finally:
+            release = services.slots.discard  # while something may still write there
+            try:
+                sandbox.close()
+                release = services.checkouts.recycle
+            finally:
+                release(slot)
 
     def check(self, commit: str, command: str, *, timeout: float, stop: Stop) -> Completed:
         """Run `command` in a throwaway sandbox of its own. A failed set-up fails it."""

@@ -4,6 +4,7 @@ import pytest
 
 from cosaw.errors import Stopped
 from cosaw.stop import Stop
+from cosaw.workspace.checkouts import SPARES_AT_MOST
 from cosaw.workspace.seeds import KEPT_AT_MOST
 from tests.repos import commit, make_repo
 from tests.workspace.acts import check, eventually, head, on_disk, opened, says, setups, sh
@@ -172,8 +173,8 @@ def test_old_set_ups_leave_the_disk(workspaces, project, run):
     for n in range(KEPT_AT_MOST + 6):
         assert says(spaces, commit(project, {"requirements.txt": f"d{n}"}), "ls deps") == f"d{n}"
 
-    # Beside the seeds: the scratch git directory.
-    assert eventually(lambda: on_disk(run) <= KEPT_AT_MOST + 1)
+    # Beside the seeds and the spare checkouts: the scratch git directory.
+    assert eventually(lambda: on_disk(run) <= KEPT_AT_MOST + SPARES_AT_MOST + 1)
 
 
 def test_no_check_leaves_a_build_folder_for_the_next(workspaces, project):

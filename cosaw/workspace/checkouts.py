@@ -1,0 +1,142 @@
+"""Checking commits out, with the files of earlier checkouts that nothing has touched since.
+
+Writing and deleting every file is most of what a large workspace costs. So files are stamped before
+any sandbox sees them: no program can write, move or link one and keep its inode and change time.
+"""
+
+import mmap
+import os
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cosaw.git.repository import Git
+from cosaw.workspace.files import entries, folders_of, remove, walk
+from cosaw.workspace.slots import Slot, Slots, Stamp, tick
+
+SPARES_AT_MOST = 4
+
+
+@dataclass
+class Wear:
+    """What has become of a worktree's paths since they were stamped."""
+
+    intact: set[str] = field(default_factory=set)  # with all that lies below them
+    worn: set[str] = field(default_factory=set)  # the other folders of the checkout, and its top
+    strays: set[str] = field(default_factory=set)  # whatever else those folders hold
+
+
+class Checkouts:
+    """Fills worktrees, and keeps the intact files of finished ones as spares for the next."""
+
+    def __init__(self, git: Git, slots: Slots, scratch: Path) -> None:
+        self._git, self._slots = git, slots
+        self._stamps_tell = _notices_every_write(scratch)
+        self._lock = threading.Lock()
+        self._spares: list[Slot] = []
+
+    def fill(self, slot: Slot, commit: str) -> None:
+        """Make a slot's worktree hold the files of `commit`, and nothing else."""
+        if not slot.used:
+            self._take_spare(slot)
+        earlier, slot.commit = slot.commit, None
+        if not earlier or not self._same_attributes(earlier, commit):
+            for entry in entries(slot.tree):
+                remove(Path(entry.path))
+            slot.worktree.index.unlink(missing_ok=True)
+        elif slot.used:
+            for name in self.wear(slot).strays:
+                remove(slot.tree / name)
+        slot.worktree.checkout(commit)
+        slot.commit = commit
+
+    def stamp(self, slot: Slot) -> None:
+        """Record the files as git's own, unless a sandbox may have been writing meanwhile."""
+        if not slot.used:
+            slot.stamps = {name: _stamp(entry) for name, entry in walk(slot.tree)}
+            tick(slot.folder.path)
+
+    def wear(self, slot: Slot) -> Wear:
+        wear, pending = Wear(), [""]
+        while pending:
+            prefix = pending.pop()
+            for entry in entries(slot.tree / prefix):
+                name = prefix + entry.name
+                stamp = slot.stamps.get(name)
+                if folder := stamp and stamp.folder and entry.is_dir(follow_symlinks=False):
+                    pending.append(f"{name}/")
+                if stamp and self._stamps_tell and stamp == _stamp(entry):
+                    wear.intact.add(name)
+                else:
+                    (wear.worn if folder else wear.strays).add(name)
+        wear.worn |= {"", *folders_of(wear.worn | wear.strays)}
+        wear.intact -= wear.worn
+        return wear
+
+    def recycle(self, slot: Slot) -> None:
+        """Discard a slot whose last sandbox has ended, but for its intact files."""
+        slot.own(None)  # or after a crash, those would look deleted by the agent
+        with suppress(OSError):  # a spare only saves time
+            self.take_intact(slot, self.wear(slot))
+        self._slots.discard(slot)
+
+    def take_intact(self, slot: Slot, wear: Wear) -> None:
+        """Move a slot's intact files to a spare."""
+        if not (slot.commit and wear.intact):
+            return
+        spare = self._slots.new()
+        try:
+            for name in wear.intact:
+                if (parent := name.rpartition("/")[0]) in wear.worn:
+                    (spare.tree / parent).mkdir(parents=True, exist_ok=True)
+                    (slot.tree / name).rename(spare.tree / name)
+            slot.worktree.index.rename(spare.worktree.index)
+        except BaseException:
+            self._slots.discard(spare)
+            raise
+        spare.commit = slot.commit
+        with self._lock:
+            self._spares.append(spare)
+            if len(self._spares) > SPARES_AT_MOST:
+                self._slots.discard(self._spares.pop(0))
+
+    def close(self) -> None:
+        with self._lock:
+            while self._spares:
+                self._slots.discard(self._spares.pop())
+
+    def _take_spare(self, slot: Slot) -> None:
+        with self._lock:
+            if not self._spares:
+                return
+            spare = self._spares.pop()
+        try:
+            spare.tree.rename(slot.tree)
+            spare.worktree.index.rename(slot.worktree.index)
+        finally:
+            self._slots.discard(spare)
+        slot.commit = spare.commit
+        slot.worktree.refresh()  # or git would write anew each file that was moved
+
+    def _same_attributes(self, one: str, other: str) -> bool:
+        """Attributes decide how a file is written, also one that is the same in both commits."""
+        command = "diff-tree", "--quiet", "-r", one, other, "--", ":(glob,icase)**/.gitattributes"
+        env = {"GIT_LITERAL_PATHSPECS": "0"}
+        return one == other or not self._git.run(*command, env=env, ok=(0, 1, 128)).returncode
+
+
+def _stamp(entry: os.DirEntry[str]) -> Stamp:
+    facts = entry.stat(follow_symlinks=False)
+    return Stamp(entry.is_dir(follow_symlinks=False), facts.st_ino, facts.st_ctime_ns)
+
+
+def _notices_every_write(folder: Path) -> bool:
+    """Whether even a write through mapped memory moves the change time. On tmpfs it does not."""
+    probe = folder / "probe"
+    probe.write_bytes(b"\0")
+    before = probe.stat().st_ctime_ns
+    tick(folder)
+    with probe.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
+        data[0] += 1
+    return probe.stat().st_ctime_ns != before
