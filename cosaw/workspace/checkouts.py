@@ -5,17 +5,16 @@ any sandbox sees them: no program can write, move or link one and keep its inode
 """
 
 import mmap
-import os
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cosaw.git.repository import Git
-from cosaw.workspace.files import entries, folders_of, remove, walk
+from cosaw.workspace.files import entries, folders_of, remove
 from cosaw.workspace.slots import Slot, Slots, Stamp, tick
 
-SPARES_AT_MOST = 4
+SPARES_AT_MOST = 8
 
 
 @dataclass
@@ -53,20 +52,31 @@ class Checkouts:
 
     def stamp(self, slot: Slot) -> None:
         """Record the files as git's own, unless a sandbox may have been writing meanwhile."""
-        if not slot.used:
-            slot.stamps = {name: _stamp(entry) for name, entry in walk(slot.tree)}
-            tick(slot.folder.path)
+        if slot.used:
+            return
+        pending = [("", True)]
+        while pending:
+            prefix, changed = pending.pop()
+            for entry in entries(f"{slot.tree}/{prefix}"):
+                name = prefix + entry.name
+                if entry.is_dir(follow_symlinks=False):
+                    earlier, slot.stamps[name] = slot.stamps.get(name), Stamp.of(entry)
+                    pending.append((f"{name}/", slot.stamps[name] != earlier))
+                elif changed:  # git replaces a file, and so changes its folder too
+                    slot.stamps[name] = Stamp.of(entry)
+        tick(slot.folder.path)
 
     def wear(self, slot: Slot) -> Wear:
+        """Compare the worktree with its stamps."""
         wear, pending = Wear(), [""]
         while pending:
             prefix = pending.pop()
-            for entry in entries(slot.tree / prefix):
+            for entry in entries(f"{slot.tree}/{prefix}"):
                 name = prefix + entry.name
                 stamp = slot.stamps.get(name)
                 if folder := stamp and stamp.folder and entry.is_dir(follow_symlinks=False):
                     pending.append(f"{name}/")
-                if stamp and self._stamps_tell and stamp == _stamp(entry):
+                if stamp and self._stamps_tell and stamp == Stamp.of(entry):
                     wear.intact.add(name)
                 else:
                     (wear.worn if folder else wear.strays).add(name)
@@ -90,12 +100,13 @@ class Checkouts:
             for name in wear.intact:
                 if (parent := name.rpartition("/")[0]) in wear.worn:
                     (spare.tree / parent).mkdir(parents=True, exist_ok=True)
-                    (slot.tree / name).rename(spare.tree / name)
+                    moved = (slot.tree / name).rename(spare.tree / name)
+                    slot.stamps[name] = Stamp.of(moved)
             slot.worktree.index.rename(spare.worktree.index)
         except BaseException:
             self._slots.discard(spare)
             raise
-        spare.commit = slot.commit
+        spare.commit, spare.stamps = slot.commit, slot.stamps
         with self._lock:
             self._spares.append(spare)
             if len(self._spares) > SPARES_AT_MOST:
@@ -116,7 +127,7 @@ class Checkouts:
             spare.worktree.index.rename(slot.worktree.index)
         finally:
             self._slots.discard(spare)
-        slot.commit = spare.commit
+        slot.commit, slot.stamps = spare.commit, spare.stamps
         slot.worktree.refresh()  # or git would write anew each file that was moved
 
     def _same_attributes(self, one: str, other: str) -> bool:
@@ -124,11 +135,6 @@ class Checkouts:
         command = "diff-tree", "--quiet", "-r", one, other, "--", ":(glob,icase)**/.gitattributes"
         env = {"GIT_LITERAL_PATHSPECS": "0"}
         return one == other or not self._git.run(*command, env=env, ok=(0, 1, 128)).returncode
-
-
-def _stamp(entry: os.DirEntry[str]) -> Stamp:
-    facts = entry.stat(follow_symlinks=False)
-    return Stamp(entry.is_dir(follow_symlinks=False), facts.st_ino, facts.st_ctime_ns)
 
 
 def _notices_every_write(folder: Path) -> bool:

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
@@ -42,6 +42,7 @@ class SetupResult:
 
     products: Mapping[str, int] = field(default_factory=dict)  # with their modification times
     failure: Completed | None = None
+    displaced: Set[str] = frozenset()  # the commit's paths that it changed or deleted
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,6 @@ class Seed:
 
     slot: Slot
     times: Mapping[str, int]  # of the paths that it left alone, since build tools compare them
-    displaced: set[str]  # the paths that it changed or deleted
     tree: FrozenFolder  # what it made or changed
     private: FrozenFolder
     result: SetupResult
@@ -78,8 +78,9 @@ class Seeds:
         with self._using(self._find((commit, setup), stop)) as seed:
             checkouts.fill(slot, commit)
             _set_times(slot.tree, seed.times)
+            slot.stamps.clear()  # new times outdate them all
             checkouts.stamp(slot)
-            for name in sorted(seed.displaced):
+            for name in seed.result.displaced:
                 if path := inside(slot.tree, name):
                     remove(path)
             seed.tree.copy_to(slot.tree, clear=True)
@@ -138,11 +139,11 @@ class Seeds:
             if services.hooks.install:  # a failure shows when the hooks are tried
                 services.online("hooks", slot, services.hooks.install, stop, why, given)
             remove(slot.tree / ".git")
-            result = SetupResult(_products(slot), failure)
+            products = _products(slot)
             times, displaced = self._leave_only_changes(slot)
             relocate = not services.sandboxes.same_paths
             tree, private = (FrozenFolder(path, relocate) for path in (slot.tree, slot.private))
-            return Seed(slot, times, displaced, tree, private, result)
+            return Seed(slot, times, tree, private, SetupResult(products, failure, displaced))
         except BaseException:
             services.slots.discard(slot)
             raise

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import stat
 import subprocess
 import threading
 import time
@@ -82,6 +83,11 @@ class Stamp(NamedTuple):
     folder: bool
     inode: int
     changed: int
+
+    @classmethod
+    def of(cls, path: os.PathLike[str]) -> "Stamp":
+        facts = os.lstat(path)
+        return cls(stat.S_ISDIR(facts.st_mode), facts.st_ino, facts.st_ctime_ns)
 
 
 class Slot:

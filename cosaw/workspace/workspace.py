@@ -56,7 +56,8 @@ class Workspace:
             slot.own(None)
             result = self._seeds.fill(slot, start or base, self._stop)
             products, self.setup_failure = result.products, result.failure
-            slot.worktree.checkout(start or base)  # set-up's edits are not the agent's work
+            if result.displaced:  # set-up's edits are not the agent's work
+                slot.worktree.checkout(start or base)
             lay_out(services, slot, products, self.name, base)
             since = tick(slot.folder.path)
             self._own(Owner(name=self.name, base=base, since=since).making(products))

@@ -170,7 +170,7 @@ def test_stopping_the_phase_that_runs_set_up_leaves_it_to_the_next(workspaces, r
 
 def test_old_set_ups_leave_the_disk(workspaces, project, run):
     spaces = workspaces(project, INSTALL, agents=1, checks=1)
-    for n in range(KEPT_AT_MOST + 6):
+    for n in range(KEPT_AT_MOST + SPARES_AT_MOST + 6):
         assert says(spaces, commit(project, {"requirements.txt": f"d{n}"}), "ls deps") == f"d{n}"
 
     # Beside the seeds and the spare checkouts: the scratch git directory.
