@@ -54,6 +54,17 @@ class Passes(Protocol):
     def add(self, key: Key, checked: Checked) -> None: ...
 
 
+class Verdict(Future[Checked]):
+    """A check's coming verdict. Reviews need not wait for the run that confirms a pass."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first_pass: Future[Checked] = Future()  # never comes if the first run fails
+
+    def so_far(self) -> Checked | None:
+        return next((each.result() for each in (self, self.first_pass) if each.done()), None)
+
+
 @dataclass
 class _Job:
     commit: str
@@ -61,7 +72,7 @@ class _Job:
     retry: bool
     earlier: Completed | None = None  # a pass that is still to be confirmed
     stop: Stop = field(default_factory=Stop)
-    future: Future[Checked] = field(default_factory=Future)
+    future: Verdict = field(default_factory=Verdict)
 
 
 class CheckRunner:
@@ -88,7 +99,7 @@ class CheckRunner:
         self._running = threading.Semaphore(cap)
         self._pool = ThreadPoolExecutor(cap, thread_name_prefix="check")
 
-    def start(self, commit: str, tree: str, command: str, *, retry: bool = True) -> Future[Checked]:
+    def start(self, commit: str, tree: str, command: str, *, retry: bool = True) -> Verdict:
         """With `retry`, a failure gets a second run, to tell flaky from red."""
         key = (tree, command)
         with self._lock:
@@ -171,13 +182,18 @@ class CheckRunner:
             with ThreadPoolExecutor(1, thread_name_prefix="check") as beside:
                 other = beside.submit(self._run, job, job.commit)
                 time.sleep(0.1)  # runs in lockstep would meet the same clock and the same load
-                return [self._run(job, job.commit), other.result()]
-        first = self._run(job, job.commit)
+                return [self._first_run(job), other.result()]
+        first = self._first_run(job)
         if first.ok:
             again = confirm and first.seconds <= SLOW_SECONDS
         else:
             again = job.retry and first.killed != "time"
         return [first, self._run(job, job.commit)] if again else [first]
+
+    def _first_run(self, job: _Job) -> Completed:
+        if (run := self._run(job, job.commit)).ok:
+            job.future.first_pass.set_result(Checked(job.command, run))
+        return run
 
     def _base_is_flaky(self, job: _Job) -> bool:
         if job.command not in self._base_flakes:

@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 
 from cosaw.clock import awake
 from cosaw.git.change import Change, Changes, Replay
-from cosaw.merge.checks import Checked, CheckRunner, Key
+from cosaw.merge.checks import Checked, CheckRunner, Key, Verdict
 from cosaw.merge.integration import IntegrationBranch
 from cosaw.plan.model import Plan
 from cosaw.stop import Stop
@@ -90,7 +90,7 @@ class MergeQueue:
         self._entries: list[QueueEntry] = []
         self._latest: dict[str, QueueEntry] = {}
         self._replays: dict[tuple[str, str], Replay] = {}
-        self._watched: dict[Key, Future[Checked]] = {}
+        self._watched: dict[Key, Verdict] = {}
         self._slowest = 0.0
         self._closed = False
         self._lock = threading.Lock()
@@ -146,7 +146,7 @@ class MergeQueue:
         """Settle the first entry if it can be settled, and start the checks of the others."""
         tip, plan, has_landed = self._branch.tip, self._progress.plan, self._progress.has_landed
         ahead: set[str] = set()
-        watching: dict[Key, Future[Checked]] = {}
+        watching: dict[Key, Verdict] = {}
         last: Change | None = None
         unjudged = dict.fromkeys(entries := self._in_order())
         for entry in entries:
@@ -205,7 +205,7 @@ class MergeQueue:
         return entries
 
     def _judge(
-        self, entry: QueueEntry, replay: Replay, watching: dict[Key, Future[Checked]]
+        self, entry: QueueEntry, replay: Replay, watching: dict[Key, Verdict]
     ) -> QueueOutcome | None:
         """What would happen to the entry if it were first. None while its checks run."""
         if replay.conflicts:
@@ -221,8 +221,9 @@ class MergeQueue:
             for command in commands
         ]
         done = [future.result() for future in futures if future.done()]
-        if len(done) == len(futures):
-            entry.report(done)
+        so_far = [checked for future in futures if (checked := future.so_far())]
+        if len(so_far) == len(futures):
+            entry.report(so_far)
         for checked in done:
             self._slowest = max(self._slowest, checked.run.seconds)
             if not checked.ok and self.required(entry, checked.command):
@@ -238,8 +239,8 @@ class MergeQueue:
         return own or command not in (plan.verify, *plan.setup_check) or self._progress.enforced
 
     def _check(
-        self, change: Change, command: str, watching: dict[Key, Future[Checked]], *, retry: bool
-    ) -> Future[Checked]:
+        self, change: Change, command: str, watching: dict[Key, Verdict], *, retry: bool
+    ) -> Verdict:
         key = (change.tree, command)
         future = self._watched.get(key)
         if future and future.done() and future.exception():
@@ -247,7 +248,8 @@ class MergeQueue:
             return future
         started = self._checks.start(change.commit, change.tree, command, retry=retry)
         if started is not future and not started.done():
-            started.add_done_callback(lambda _: self._wake.set())
+            for news in (started, started.first_pass):
+                news.add_done_callback(lambda _: self._wake.set())
         self._watched[key] = watching[key] = started
         return started
 

@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import closing, nullcontext
+from types import SimpleNamespace
 
 import pytest
 
@@ -108,3 +109,39 @@ def test_whatever_the_order_only_approved_changes_land_and_on_green_trees(repo, 
         assert set(parents[entry.phase]) <= {landed[earlier].phase for earlier in history[:place]}
     finished = [tree for tree, ended in ran if ended.reason is None]
     assert len(finished) == len(set(finished))
+
+
+@pytest.mark.parametrize(("second", "kind"), [(0, "landed"), (1, "red")])
+def test_reviews_start_after_one_pass_and_the_landing_waits_for_the_second(repo, second, kind):
+    stop, repository, reviewed = Stop(), Git(repo), threading.Event()
+    base, changes, runs = git(repo, "rev-parse", "HEAD"), Changes(repository), []
+    git(repo, "branch", "dev")
+    entry = QueueEntry("one", changes.between(base, commit(repo, {"f": ""})), "One\n")
+
+    def execute(commit, command, stop):
+        runs.append(commit)
+        again = commit != base and runs.count(commit) > 1 and reviewed.wait(60)
+        return Completed(second if again else 0, "", 0)
+
+    target = Target(repository, "dev")
+    line = IntegrationBranch(repository, "run", target, base, base, lambda *_: None)
+    progress = SimpleNamespace(
+        plan=parse_plan({"verify": "check", "phases": [phase("one")]}),
+        enforced=True,
+        has_landed=lambda name: False,
+        is_wanted=lambda name: True,
+        holding_decisions=nullcontext,
+        is_overtaken=lambda entry: False,
+        record_landing=lambda name, change: None,
+    )
+    with (
+        closing(CheckRunner(execute, Passes(), 1, stop, base)) as checks,
+        closing(MergeQueue(changes, checks, line, progress, threading.Lock(), stop)) as queue,
+    ):
+        queue.enter(entry)
+        assert [checked.ok for checked in entry.checked.result(30)] == [True]
+        queue.approve(entry)
+        assert not wait([entry.outcome], 0.2).done
+        reviewed.set()
+
+        assert entry.outcome.result(60).kind == kind
