@@ -1,6 +1,7 @@
 """Whole builds in a real sandbox."""
 
 import os
+import secrets
 
 import pytest
 
@@ -12,7 +13,7 @@ from tests.images import (
     NO_REGISTRY,
     busybox_image,
     debian_image,
-    loopback_registry,
+    docker,
     needs_bwrap,
     needs_docker,
 )
@@ -21,7 +22,7 @@ from tests.sandbox.test_services import POSTGRES
 
 
 @needs_docker
-def test_a_project_with_a_dependency_builds_with_no_sandbox_flags(repo, tmp_path, server):
+def test_a_project_with_a_dependency_builds_with_no_sandbox_flags(repo, request, server):
     base = commit(repo, {"requirements.txt": "six==1.17.0\n", "app.py": "import six\n"})
     check = ".venv/bin/python app.py"
     plan = write_plan(
@@ -33,8 +34,11 @@ def test_a_project_with_a_dependency_builds_with_no_sandbox_flags(repo, tmp_path
     work = {
         name: Work(commands=[f"{check} && test -f /.dockerenv && touch {name}"]) for name in "ab"
     }
-    standard = {"library/python:3.13": debian_image()}
-    with loopback_registry(tmp_path / "registry", standard) as registry, scripted(Team(work)):
+    # The standard image is there already. tests/sandbox/test_choose.py pulls a small one.
+    registry = f"{NO_REGISTRY}/{secrets.token_hex(4)}"
+    docker("tag", debian_image(), f"{registry}/library/python:3.13")
+    request.addfinalizer(lambda: docker("rmi", f"{registry}/library/python:3.13"))
+    with scripted(Team(work)):
         del os.environ["COSAW_SANDBOX"]
         result = cosaw.build(repo=repo, plan=plan, registry=registry)
 
