@@ -62,12 +62,12 @@ def build_network(
         with suppress(SandboxError):  # it may have no shell; if it is missing, the build says so
             engine.fetch(image, lambda note: None, patience=60)
             sandboxes = DockerSandboxes(settings, run, engine, image, lambda note: None)
-            look_for_python(sandboxes, run)
+            look_for_python(sandboxes)
             usable.append(sandboxes)
             # A model chose the image, so a stranger's has no say in the allowed hosts.
             if _is_official(image, settings) or registry_of(image):
                 sandboxes.own_tools = True
-                managers.append(PackageHosts(sandboxes, settings, run))
+                managers.append(PackageHosts(sandboxes, settings))
 
     def others(host: str, zone: Zone) -> bool:
         return any(each.use(host, zone, "", probing) for each in managers)

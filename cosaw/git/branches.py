@@ -24,14 +24,19 @@ def phase_branch(run: str, phase: str) -> str:
     return f"cosaw/{run}/phase/{phase}"
 
 
+def _branches(git: Git, folder: str) -> dict[str, str]:
+    """The commit of each branch whose name starts with `folder`."""
+    asked = ("--format=%(refname:lstrip=2) %(objectname)", f"refs/heads/{folder}")
+    return dict(line.split(" ") for line in git("for-each-ref", *asked).split("\n") if line)
+
+
 def choose_base(git: Git, into: str | None) -> tuple[str, str]:
     """The target's name and the commit to build on. No ref is changed."""
     name = into if into is not None else DEFAULT_TARGET
     valid = git.run("check-ref-format", f"refs/heads/{name}", ok=(0, 1)).returncode == 0
     if not valid or name.startswith(("-", "refs/")) or name in ("HEAD", "@"):
         raise InputError(f"{name!r} is not a branch name. Give --into a name such as dev.")
-    listing = git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
-    branches = dict(line.split(" ") for line in listing.split("\n") if line)
+    branches = _branches(git, "")
     for other in branches:
         if other == "cosaw":
             raise InputError(
@@ -176,17 +181,16 @@ class RunRefs:
         self._git = git
         self._run = run
 
-    def point(self, branch: str, commit: str, ours: Collection[str]) -> bool:
+    def point(self, branch: str, commit: str, ours: Collection[str]) -> None:
         """Move the branch, if it is new or at one of `ours`. Else keep the commit beside it."""
         at = position(self._git, branch)
         if at.commit == commit:
-            return True
+            return
         if at.checkout is None and (at.commit is None or at.commit in ours):
             update = ("update-ref", f"refs/heads/{branch}", commit, at.commit or "")
             if self._git.run(*update, ok=(0, 128)).returncode == 0:
-                return True
+                return
         self.keep(commit)
-        return False
 
     def keep(self, commit: str) -> None:
         """Hold on to work that no branch leads to any more."""
@@ -200,12 +204,7 @@ class RunRefs:
         return at.commit is None or at.commit in ours
 
     def branches(self) -> dict[str, str]:
-        listing = self._git(
-            "for-each-ref",
-            "--format=%(refname:lstrip=2) %(objectname)",
-            f"refs/heads/cosaw/{self._run}/",
-        )
-        return dict(line.split(" ") for line in listing.splitlines())
+        return _branches(self._git, f"cosaw/{self._run}/")
 
     def drop_kept(self) -> int:
         """Delete the refs to abandoned work, and say how many there were."""

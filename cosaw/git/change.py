@@ -71,11 +71,11 @@ class Changes:
 
     def root(self, message: str) -> str:
         """An empty first commit, for a new repository."""
-        return self._commit(self._git("mktree"), None, message, self._signing, {})
+        return self._commit(self._git("mktree"), [], message, self._signing, {})
 
     def make(self, base: str, tree: str, message: str) -> Change:
-        commit = write_kept(self._git, partial(self._commit, tree, base, message, self._signing))
-        return Change(base, self.tree(base), commit, tree)
+        write = partial(self._commit, tree, [base], message, self._signing)
+        return self.between(base, write_kept(self._git, write))
 
     def between(self, base: str, commit: str) -> Change:
         return Change(base, self.tree(base), commit, self.tree(commit))
@@ -118,7 +118,7 @@ class Changes:
                 self._git("read-tree", base, env=env)
                 self._git("update-index", "-z", "--index-info", input=entries, env=env)
                 tree = self._git("write-tree", env=env)
-            return self._commit(tree, base, message, signing, env)
+            return self._commit(tree, [base], message, signing, env)
 
         return self.between(base, write_kept(self._git, write))
 
@@ -132,7 +132,7 @@ class Changes:
 
         def merge(env: Env) -> str:
             # A stand-in for `onto` whose parent is the change's base makes that the merge base.
-            ours = self._commit(self.tree(onto), change.base, "landed", [], env)
+            ours = self._commit(self.tree(onto), [change.base], "landed", [], env)
             asked = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z")
             done = self._git.run(*asked, ours, change.commit, env=env, ok=(0, 1))
             if not done.stdout:  # a missing commit has the exit code of a conflict
@@ -140,10 +140,9 @@ class Changes:
             tree, *paths = os.fsdecode(done.stdout).rstrip("\0").split("\0")
             if done.returncode:
                 conflicts.extend(dict.fromkeys(paths) or ["(a renamed folder)"])
-            return self._commit(tree, onto, message, self._signing, env)
+            return self._commit(tree, [onto], message, self._signing, env)
 
-        commit = write_kept(self._git, merge)
-        moved = Change(onto, self.tree(onto), commit, self.tree(commit))
+        moved = self.between(onto, write_kept(self._git, merge))
         return Replay(moved, tuple(conflicts), not conflicts and self._alike(change, moved))
 
     def merge(self, ours: str, theirs: str, message: str) -> str | None:
@@ -153,15 +152,15 @@ class Changes:
 
         def write(env: Env) -> str:
             tree = self._git("merge-tree", "--write-tree", ours, theirs, env=env)
-            asked = ("commit-tree", *self._signing, "-p", ours, "-p", theirs, tree)
-            return self._git(*asked, input=message, env=self._identity | env)
+            return self._commit(tree, [ours, theirs], message, self._signing, env)
 
         return write_kept(self._git, write)
 
     def _commit(
-        self, tree: str, parent: str | None, message: str, signing: list[str], env: Env
+        self, tree: str, parents: list[str], message: str, signing: list[str], env: Env
     ) -> str:
-        asked = ("commit-tree", *signing, *(["-p", parent] if parent else []), tree)
+        links = (part for parent in parents for part in ("-p", parent))
+        asked = ("commit-tree", *signing, *links, tree)
         commit = self._git(*asked, input=message, env=self._identity | env)
         self._trees[commit] = tree
         return commit

@@ -67,7 +67,7 @@ class Listing:
     """What an index holds, and which of it differs on disk."""
 
     files: set[str]
-    submodules: dict[str, str]  # path -> commit
+    submodules: set[str]
     changed: set[str]
 
 
@@ -103,14 +103,14 @@ class Worktree:
 
     def listing(self, compare: bool = True) -> Listing:
         """Without `compare`, no file is looked at and none counts as changed."""
-        listing = Listing(set(), {}, set())
+        listing = Listing(set(), set(), set())
         flags = "-zstcm" if compare else "-zstc"
         for record in records(self._git("ls-files", flags, env=self._env)):
             facts, _, path = record.partition("\t")
             if facts[0] == "C":
                 listing.changed.add(path)
             elif facts.startswith(GITLINK, 2):
-                listing.submodules[path] = facts.split()[2]
+                listing.submodules.add(path)
             else:
                 listing.files.add(path)
         return listing

@@ -1,8 +1,9 @@
 """What every sandbox offers."""
 
+import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -84,3 +85,14 @@ class Sandboxes(Protocol):
         """For the user, such as "docker (python:3.12)"."""
 
     def open(self, spec: Spec, stop: Stop) -> Sandbox: ...
+
+
+def run_alone(
+    sandboxes: Sandboxes, command: str, timeout: float, stop: Stop, hosts: AllowList | None = None
+) -> Completed:
+    """Run a command in a sandbox of its own, which has no files."""
+    with (
+        empty_spec(sandboxes.run, f"alone {secrets.token_hex(4)}") as spec,
+        closing(sandboxes.open(replace(spec, hosts=hosts), stop)) as sandbox,
+    ):
+        return sandbox.run(command, timeout=timeout, stop=stop)

@@ -87,7 +87,7 @@ def second_choice(sandboxes: Sandboxes, settings: Settings, git: Git) -> Sandbox
 
 def _bwrap(settings: Settings, run: str, git: Git) -> Sandboxes:
     sandboxes = BwrapSandboxes(settings, run, git)
-    _try_out(sandboxes, run, "true")
+    _try_out(sandboxes, "true")
     return sandboxes
 
 
@@ -106,7 +106,7 @@ def _docker_or_better(
             engine.fetch(name, notify, patience)
         sandboxes = DockerSandboxes(settings, run, engine, image, notify)
         sandboxes.own_tools, sandboxes.parts = own, parts or [image]
-        look_for_python(sandboxes, run)
+        look_for_python(sandboxes)
         if settings.agent != "builtin":
             sandboxes.relay_image()
         return sandboxes
@@ -146,15 +146,15 @@ def _serves_better(other: Sandboxes, first: Sandboxes, needed: Needs, notify: No
     return better
 
 
-def look_for_python(sandboxes: DockerSandboxes, run: str) -> None:
+def look_for_python(sandboxes: DockerSandboxes) -> None:
     """Try the image out, and note whether it can relay connections itself."""
-    sandboxes.has_python = "has python" in _try_out(sandboxes, run, _HAS_PYTHON)
+    sandboxes.has_python = "has python" in _try_out(sandboxes, _HAS_PYTHON)
 
 
-def _try_out(sandboxes: Sandboxes, run: str, command: str) -> str:
+def _try_out(sandboxes: Sandboxes, command: str) -> str:
     """Run `command` in a sandbox, and make sure that what it writes is the user's own."""
     stop = Stop()
-    with empty_spec(run, f"trial {os.getpid()}") as spec:
+    with empty_spec(sandboxes.run, f"trial {os.getpid()}") as spec:
         with closing(sandboxes.open(replace(spec, services=True), stop)) as sandbox:
             output = sandbox.run(f"{command}; echo >proof", timeout=60, stop=stop).output
         proof = spec.worktree / "proof"

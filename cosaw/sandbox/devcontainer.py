@@ -69,10 +69,10 @@ def _build(
     def find(relative: str, kind: str) -> str:
         path = posixpath.normpath(posixpath.join(posixpath.dirname(place), relative))
         inside = "\0" not in path and path.split("/")[0] not in ("", "..")
-        found = inside and git.resolve(f"{commit}:{'' if path == '.' else path}")
-        if not found or git("cat-file", "-t", found) != kind:
+        found = inside and git.find(f"{commit}:{'' if path == '.' else path}")
+        if not found or found.kind != kind:
             raise SandboxError(f"{place} names {one_line(path)}, which is not in the commit")
-        return found
+        return found.name
 
     dockerfile, context = find(config.dockerfile or "", "blob"), find(config.context, "tree")
     recipe = json.dumps([dockerfile, context, config.args, config.target])

@@ -1,18 +1,13 @@
 """Tools that an image lacks: installed once into cosaw's cache, and mounted in each container."""
 
 from collections.abc import Callable
-from contextlib import closing
 from copy import copy
-from dataclasses import replace
 
 from cosaw import paths
 from cosaw.files import locked
-from cosaw.sandbox.allow_list import AllowList, Zone
-from cosaw.sandbox.base import empty_spec
 from cosaw.sandbox.container import DockerSandboxes
 from cosaw.sandbox.inventory import programs
-from cosaw.sandbox.mirrors import own_hosts
-from cosaw.sandbox.package_managers import unsetting
+from cosaw.sandbox.package_managers import download
 from cosaw.sandbox.shell import TOOLS
 from cosaw.sandbox.stacks import PYTHON, Needs, Tool
 from cosaw.stop import Stop
@@ -71,15 +66,8 @@ def _command(tool: Tool, version: str) -> str:
 
 
 def _install(sandboxes: DockerSandboxes, command: str) -> str:
-    """The fault, if there is one. No file or variable of the repository's takes part."""
-    installing, stop = copy(sandboxes), Stop()
+    """The fault, if there is one."""
+    installing = copy(sandboxes)
     installing.tools_writable = True
-    furthest = Zone.LOCAL_NETWORK if sandboxes.own_tools else Zone.PUBLIC
-    hosts = AllowList(own_hosts(sandboxes.settings), lambda host, zone: zone <= furthest)
-    with (
-        empty_spec(sandboxes.run, f"tools {id(stop)}") as spec,
-        closing(installing.open(replace(spec, hosts=hosts), stop)) as sandbox,
-    ):
-        script = f"{unsetting(sandboxes.settings.env)}\n{command}"
-        done = sandbox.run(script, timeout=_TIMEOUT, stop=stop)
+    done, _ = download(installing, sandboxes.settings, command, _TIMEOUT, Stop())
     return "" if done.ok else one_line(done.output[-300:], 300) or f"exit code {done.code}"

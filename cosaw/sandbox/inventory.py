@@ -1,10 +1,9 @@
 """The programs that a kind of sandbox has, found by asking in one."""
 
 import re
-from contextlib import closing
 from weakref import WeakKeyDictionary
 
-from cosaw.sandbox.base import Sandboxes, empty_spec
+from cosaw.sandbox.base import Sandboxes, run_alone
 from cosaw.stop import Stop
 from cosaw.text import one_line
 
@@ -33,14 +32,7 @@ def programs(sandboxes: Sandboxes) -> dict[str, str]:
             for name, option in _LANGUAGES.items()
         ]
         lines += [f"command -v {name} >/dev/null && echo found {name}" for name in _TOOLS]
-        stop = Stop()
-        with (
-            empty_spec(sandboxes.run, f"inventory {id(stop)}") as spec,
-            closing(sandboxes.open(spec, stop)) as sandbox,
-        ):
-            output = sandbox.run(
-                "\n".join(["set -f", *lines, "wait"]), timeout=60, stop=stop
-            ).output
+        output = run_alone(sandboxes, "\n".join(["set -f", *lines, "wait"]), 60, Stop()).output
         found = dict(_FOUND.findall(output))
         _known[sandboxes] = {name: found[name] for name in (*_LANGUAGES, *_TOOLS) if name in found}
     return _known[sandboxes]

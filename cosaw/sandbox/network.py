@@ -43,11 +43,9 @@ _SHORTHANDS = {
 class NetworkPolicy:
     """Gives each command its allow-list. Hosts are learnt only from what no model wrote."""
 
-    def __init__(
-        self, sandboxes: Sandboxes, settings: Settings, run: str, git: Git, base: str
-    ) -> None:
+    def __init__(self, sandboxes: Sandboxes, settings: Settings, git: Git, base: str) -> None:
         self._settings, self._git, self._base = settings, git, base
-        self._managers = PackageHosts(sandboxes, settings, run)
+        self._managers = PackageHosts(sandboxes, settings)
         self._enforced = settings.sandbox != "host" and not settings.network
         # A resumed run, or a worker, need not set the base up again to know its hosts.
         key = hashlib.sha256(os.fsencode(f"{base} {sandboxes.description} {settings.setup}"))

@@ -2,9 +2,8 @@
 
 import re
 import threading
-from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import suppress
 from ipaddress import ip_address
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from cosaw.config.load import load_settings
 from cosaw.config.settings import Settings
 from cosaw.errors import SandboxError, Stopped
 from cosaw.sandbox.allow_list import AllowList, Zone
-from cosaw.sandbox.base import Sandboxes, empty_spec
+from cosaw.sandbox.base import Completed, Sandboxes, run_alone
 from cosaw.sandbox.mirrors import own_hosts
 from cosaw.stop import Stop
 
@@ -73,8 +72,8 @@ PROBES = (
 class PackageHosts:
     """The hosts that the package managers in one kind of sandbox use. Safe between threads."""
 
-    def __init__(self, sandboxes: Sandboxes, settings: Settings, run: str) -> None:
-        self._sandboxes, self._settings, self._run = sandboxes, settings, run
+    def __init__(self, sandboxes: Sandboxes, settings: Settings) -> None:
+        self._sandboxes, self._settings = sandboxes, settings
         self._hosts: dict[str, Zone] = {}
         self._untried = list(PROBES)
         self._lock = threading.Lock()
@@ -97,29 +96,28 @@ class PackageHosts:
         probes = list(filter(wanted, self._untried))
         if host in self._hosts or not probes:
             return
-        # A company's own name service may lead to its mirror. A repository's image may not.
-        furthest = Zone.LOCAL_NETWORK if self._sandboxes.own_tools else Zone.PUBLIC
-        hosts = AllowList(own_hosts(self._settings), lambda host, zone: zone <= furthest)
-        name = f"package managers {id(self)}"
-        with (
-            empty_spec(self._run, name) as spec,
-            closing(self._sandboxes.open(replace(spec, hosts=hosts), stop)) as sandbox,
-        ):
-            sandbox.run(_script(probes, self._settings.env), timeout=_TIMEOUT, stop=stop)
-        self._hosts |= {name: min(zone, furthest) for name, zone in hosts.reached.items()}
+        jobs = [f"(mkdir {n} && cd {n} && {{ {p.command}; }}) &" for n, p in enumerate(probes)]
+        script = "\n".join([*jobs, "wait"])
+        _, reached = download(self._sandboxes, self._settings, script, _TIMEOUT, stop)
+        self._hosts |= reached
         self._untried = [probe for probe in self._untried if probe not in probes]
 
 
-def _script(probes: list[Probe], env: Mapping[str, str]) -> str:
-    """Each probe in an empty folder of its own."""
-    lines = [f"(mkdir {n} && cd {n} && {{ {p.command}; }}) &" for n, p in enumerate(probes)]
-    return "\n".join([unsetting(env), *lines, "wait"])
+def download(
+    sandboxes: Sandboxes, settings: Settings, script: str, timeout: float, stop: Stop
+) -> tuple[Completed, dict[str, Zone]]:
+    """Run a script of cosaw's own with the network, and give the hosts that it reached.
 
-
-def unsetting(env: Mapping[str, str]) -> str:
-    """Shell code that drops those variables of the `env` setting which a repository set."""
-    own = load_settings(None).env if env else {}
-    return "\n".join(f"unset {n}" for n in env if n != "PATH" and own.get(n) != env[n])
+    No file or variable of the repository's takes part.
+    """
+    own = load_settings(None).env if settings.env else {}
+    theirs = [name for name, value in settings.env.items() if own.get(name) != value]
+    unset = "".join(f"unset {name}\n" for name in theirs if name != "PATH")
+    # A company's own name service may lead to its mirror. A repository's image may not.
+    furthest = Zone.LOCAL_NETWORK if sandboxes.own_tools else Zone.PUBLIC
+    hosts = AllowList(own_hosts(settings), lambda host, zone: zone <= furthest)
+    done = run_alone(sandboxes, unset + script, timeout, stop, hosts)
+    return done, {name: min(zone, furthest) for name, zone in hosts.reached.items()}
 
 
 def _is_name(host: str) -> bool:

@@ -11,7 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cosaw.git.repository import Git
-from cosaw.workspace.files import entries, folders_of, remove
+from cosaw.git.submodules import submodules
+from cosaw.git.worktree import HostGit
+from cosaw.workspace.files import entries, folders_of, inside, is_folder, remove
 from cosaw.workspace.slots import Slot, Slots, Stamp, tick
 
 SPARES_AT_MOST = 8
@@ -29,15 +31,28 @@ class Wear:
 class Checkouts:
     """Fills worktrees, and keeps the intact files of finished ones as spares for the next."""
 
-    def __init__(self, git: Git, slots: Slots, scratch: Path) -> None:
-        self._git, self._slots = git, slots
+    def __init__(self, git: Git, host_git: HostGit, slots: Slots, scratch: Path) -> None:
+        self._git, self._host_git, self._slots = git, host_git, slots
         self._stamps_tell = _notices_every_write(scratch)
         self._lock = threading.Lock()
         self._spares: list[Slot] = []
 
-    def fill(self, slot: Slot, commit: str) -> None:
-        """Make a slot's worktree hold the files of `commit`, and nothing else."""
-        if not slot.used:
+    def check_out(self, slot: Slot, commit: str, *, fresh: bool = False) -> None:
+        """Fill a slot's worktree, stamp it, and add the submodules' files."""
+        self.fill(slot, commit, fresh=fresh)
+        self.stamp(slot)
+        if not (slot.tree / ".gitmodules").exists():
+            return
+        index = slot.folder.path / "submodule-index"
+        for submodule in submodules(self._git, commit):
+            path = inside(slot.tree, submodule.path)
+            if submodule.common and path and is_folder(path):
+                self._host_git.worktree(path, index, submodule.common).checkout(submodule.commit)
+                index.unlink()
+
+    def fill(self, slot: Slot, commit: str, *, fresh: bool = False) -> None:
+        """Make a slot's worktree hold only the files of `commit`. `fresh` takes no spare."""
+        if not (slot.used or fresh):
             self._take_spare(slot)
         earlier, slot.commit = slot.commit, None
         if not earlier or not self._same_attributes(earlier, commit):
@@ -85,11 +100,10 @@ class Checkouts:
         return wear
 
     def recycle(self, slot: Slot) -> None:
-        """Discard a slot whose last sandbox has ended, but for its intact files."""
+        """Keep the intact files of a slot whose last sandbox has ended."""
         slot.own(None)  # or after a crash, those would look deleted by the agent
         with suppress(OSError):  # a spare only saves time
             self.take_intact(slot, self.wear(slot))
-        self._slots.discard(slot)
 
     def take_intact(self, slot: Slot, wear: Wear) -> None:
         """Move a slot's intact files to a spare."""

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from cosaw.git.submodules import submodules
 from cosaw.sandbox.base import Completed
 from cosaw.stop import Stop
 from cosaw.workspace import artifacts
@@ -71,9 +70,7 @@ class Seeds:
         """Make a slot's worktree a fresh checkout of `commit` as set-up leaves it."""
         checkouts = self._services.checkouts
         if not (setup := self.setup()) and not self._services.hooks.install:
-            checkouts.fill(slot, commit)
-            checkouts.stamp(slot)
-            self._add_submodules(slot, commit)
+            checkouts.check_out(slot, commit)
             return SetupResult()
         with self._using(self._find((commit, setup), stop)) as seed:
             checkouts.fill(slot, commit)
@@ -125,12 +122,7 @@ class Seeds:
         services, slot = self._services, self._services.slots.new()
         try:
             self._reuse_downloads(slot)
-            # Not from a spare: uv's cache takes a project whose manifest is no newer for built.
-            slot.worktree.checkout(commit)
-            slot.commit = commit
-            services.checkouts.stamp(slot)
-            self._add_submodules(slot, commit)
-            services.inner.write(slot.tree, "setup", commit, slot.worktree.index, ())
+            services.ready_for_setup(slot, commit)
             failure, why = None, f"set-up of {commit[:10]}"
             given = commit == services.base and setup in (None, services.settings.setup)
             if setup:
@@ -170,17 +162,6 @@ class Seeds:
             for marker in [e.path for _, e in walk(maven) if e.name == "maven-metadata-local.xml"]:
                 remove(Path(marker).parent)
 
-    def _add_submodules(self, slot: Slot, commit: str) -> None:
-        if not (slot.tree / ".gitmodules").exists():
-            return
-        index = slot.folder.path / "submodule-index"
-        for submodule in submodules(self._services.git, commit):
-            path = inside(slot.tree, submodule.path)
-            if submodule.common and path and is_folder(path):
-                worktree = self._services.host_git.worktree(path, index, submodule.common)
-                worktree.checkout(submodule.commit)
-                index.unlink()
-
     @contextmanager
     def _using(self, seed: Seed) -> Iterator[Seed]:
         """End one counted use of a seed with the block."""
@@ -206,8 +187,7 @@ class Seeds:
 
 def _products(slot: Slot) -> dict[str, int]:
     """What set-up made. A small folder is listed by file, since source may be put beside them."""
-    listing = slot.worktree.listing(compare=False)
-    tracked = listing.files | set(listing.submodules)
+    tracked = slot.worktree.tracked()
     folders = folders_of(tracked)
     names, pending = [], [""]
     while pending:

@@ -42,14 +42,14 @@ class WorkspaceServices:
         root = paths.work_dir(run).resolve()
         self._folder = LockedFolder.make(root)
         self._logs = logs
-        self._network = NetworkPolicy(sandboxes, settings, run, git, base)
+        self._network = NetworkPolicy(sandboxes, settings, git, base)
         self._numbers = itertools.count(1)
         self.host_git = HostGit(git, self._folder.path / "git")
         self.inner = InnerRepository(git, self.host_git, submodules(git, base))
         self.hooks = Hooks(git, root / "hooks", settings.hooks)
         self.included = Included(git, settings.include_ignored)
         self.slots = Slots(root, self.host_git)
-        self.checkouts = Checkouts(git, self.slots, self._folder.path)
+        self.checkouts = Checkouts(git, self.host_git, self.slots, self._folder.path)
 
     def unique(self, kind: str) -> str:
         """A name that no other sandbox of the run has, in this process or another."""
@@ -78,6 +78,11 @@ class WorkspaceServices:
             socket=socket,
         )
         return self.sandboxes.open(spec, stop)
+
+    def ready_for_setup(self, slot: Slot, commit: str) -> None:
+        """Every file is new, or uv's cache would serve a project's build of another commit."""
+        self.checkouts.check_out(slot, commit, fresh=True)
+        self.inner.write(slot.tree, "setup", commit, slot.worktree.index, ())
 
     def online(
         self, kind: str, slot: Slot, command: str, stop: Stop, why: str, given: bool = False
@@ -115,13 +120,9 @@ class WorkspaceServices:
         self._folder.delete().join()
 
     def _set_up_base(self, setup: str, stop: Stop) -> None:
-        slot = self.slots.new()
-        try:
-            slot.worktree.checkout(self.base)
-            self.inner.write(slot.tree, "setup", self.base, slot.worktree.index, ())
+        with self.slots.temporary() as slot:
+            self.ready_for_setup(slot, self.base)
             self.online("setup", slot, setup, stop, f"set-up of {self.base[:10]}", given=True)
-        finally:
-            self.slots.discard(slot)
 
     def _log(self, kind: str, text: str) -> None:
         if self._logs:

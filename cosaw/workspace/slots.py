@@ -6,8 +6,8 @@ import stat
 import subprocess
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -151,6 +151,14 @@ class Slots:
 
     def new(self) -> Slot:
         return Slot(LockedFolder.make(self._root), self._host_git)
+
+    @contextmanager
+    def temporary(self) -> Iterator[Slot]:
+        slot = self.new()
+        try:
+            yield slot
+        finally:
+            self.discard(slot)
 
     def discard(self, slot: Slot) -> None:
         self._delete(slot.folder)

@@ -68,7 +68,7 @@ class Survey:
         # Git would wait for ever on a pipe named .gitattributes, so the walk comes first.
         self._walk("", set())
         listing = self._worktree.listing(compare)
-        known = listing.files | listing.changed | set(listing.submodules)
+        known = listing.files | listing.changed | listing.submodules
         tracked = known | folders_of(known) if self._skipped else set()
         for name in self._skipped & tracked:
             self._skipped.remove(name)
@@ -85,7 +85,7 @@ class Survey:
                 changes.edited.append(name)
             elif name not in listing.submodules or name not in self._folders:
                 changes.gone.append(name)
-        self._sort(self._files - known, known, set(listing.submodules))
+        self._sort(self._files - known, known, listing.submodules)
         return changes
 
     def _add(self, name: str, tracked: set[str]) -> None:

@@ -31,17 +31,15 @@ class Workspace:
         name: str,
         slot: Slot,
         stop: Stop,
-        owner: Owner | None,
         on_close: Callable[["Workspace"], None],
     ) -> None:
         self.name = name
         self.settings = services.settings
         self.path: Path = slot.tree
         self.private: Path = slot.private  # the host's path of the sandbox's private folder
-        self.adopted = owner is not None
         self.setup_failure: Completed | None = None  # the agent can work all the same
         self._services, self._seeds, self._slot, self._stop = services, seeds, slot, stop
-        self._owner = owner
+        self._owner: Owner | None = None
         self._on_close = on_close
         self._lock = threading.RLock()
         self._closed = False
@@ -52,8 +50,7 @@ class Workspace:
         with self._lock:
             if self._closed:
                 raise SandboxError(f"The workspace of {self.name} is closed.")
-            self._owner = None
-            slot.own(None)
+            self._own(None)
             result = self._seeds.fill(slot, start or base, self._stop)
             products, self.setup_failure = result.products, result.failure
             if result.displaced:  # set-up's edits are not the agent's work
@@ -121,7 +118,7 @@ class Workspace:
                 self._own(owner.making({n: (self.path / n).lstat().st_mtime_ns for n in made}))
 
     def close(self, keep: bool = False) -> None:
-        """End the sandbox. With `keep`, the files stay for `open(keep=True)` and `leftover`."""
+        """End the sandbox. With `keep`, the files stay for `Workspaces.leftover`."""
         with self._lock:
             if self._closed:
                 return
@@ -137,8 +134,9 @@ class Workspace:
                 slots.keep(self.name, slot)
             else:
                 self._services.checkouts.recycle(slot)
+                slots.discard(slot)
 
-    def _own(self, owner: Owner) -> None:
+    def _own(self, owner: Owner | None) -> None:
         self._slot.own(owner)
         self._owner = owner
 

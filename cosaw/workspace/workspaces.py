@@ -1,7 +1,7 @@
 """A run's workspaces: one for each phase, and a clean one for each check."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,7 +25,6 @@ class Throwaway:
     """A sandbox on a freshly set-up commit, of which nothing is kept."""
 
     sandbox: Sandbox
-    path: Path  # the host's path of its worktree
     setup_failure: Completed | None
 
 
@@ -60,30 +59,16 @@ class Workspaces:
         *,
         mounts: Iterable[Path] = (),
         socket: Path | None = None,
-        keep: bool = False,
     ) -> Workspace:
-        """A workspace with the files of `commit`, or with `keep`, those left under its name."""
-        services = self._services
-        slot = services.slots.claim(name)
-        owner = owner_of(slot.folder.path) if slot and keep else None
-        if slot and not owner:
-            services.slots.discard(slot)
-        slot = slot if slot and owner else services.slots.new()
+        """A workspace with the files of `commit`. Any that were left under its name are dropped."""
+        self.forget(name)
+        services, slot = self._services, self._services.slots.new()
         try:
-            workspace = Workspace(
-                services, self._seeds, name, slot, stop, owner, self._open.discard
-            )
-            if owner:
-                slot.worktree.index.with_suffix(".lock").unlink(missing_ok=True)
-                lay_out(services, slot, owner.made(), name, owner.base)
-            else:
-                workspace.checkout(commit)
+            workspace = Workspace(services, self._seeds, name, slot, stop, self._open.discard)
+            workspace.checkout(commit)
             workspace.sandbox = services.sandbox(name, slot, stop, mounts=mounts, socket=socket)
         except BaseException:
-            if owner:
-                services.slots.keep(name, slot)
-            else:
-                services.slots.discard(slot)
+            services.slots.discard(slot)
             raise
         self._open.add(workspace)
         return workspace
@@ -122,27 +107,15 @@ class Workspaces:
             self._services.slots.discard(slot)
 
     @contextmanager
-    def throwaway(
-        self, commit: str, stop: Stop, *, mounts: Iterable[Path] = ()
-    ) -> Iterator[Throwaway]:
+    def throwaway(self, commit: str, stop: Stop) -> Iterator[Throwaway]:
         """A sandbox in which `commit` is as a fresh clone would be after set-up."""
-        services, slot = self._services, self._services.slots.new()
-        try:
+        services = self._services
+        with services.slots.temporary() as slot:
             result = self._seeds.fill(slot, commit, stop)
             lay_out(services, slot, result.products, "check", commit, TRIAL_MESSAGE)
-            sandbox = services.sandbox(services.unique("check"), slot, stop, mounts=mounts)
-        except BaseException:
-            services.slots.discard(slot)
-            raise
-        try:
-            yield Throwaway(sandbox, slot.tree, result.failure)
-        finally:
-            release = services.slots.discard  # while something may still write there
-            try:
-                sandbox.close()
-                release = services.checkouts.recycle
-            finally:
-                release(slot)
+            with closing(services.sandbox(services.unique("check"), slot, stop)) as sandbox:
+                yield Throwaway(sandbox, result.failure)
+            services.checkouts.recycle(slot)
 
     def check(self, commit: str, command: str, *, timeout: float, stop: Stop) -> Completed:
         """Run `command` in a throwaway sandbox of its own. A failed set-up fails it."""

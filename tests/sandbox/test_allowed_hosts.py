@@ -123,7 +123,7 @@ def test_a_worker_that_starts_past_the_base_learns_the_given_set_ups_hosts(rig, 
 @needs_bwrap
 def test_npms_shorthand_names_its_host(rig, reached):
     base = commit(rig.repo, {"package.json": '{"dependencies": {"a": "github:user/a"}}'})
-    policy = NetworkPolicy(rig.choose("bwrap"), Settings(), rig.run, Git(rig.repo), base)
+    policy = NetworkPolicy(rig.choose("bwrap"), Settings(), Git(rig.repo), base)
 
     def ask(hosts):
         for host in ("github.com", "codeload.github.com", "gitlab.com"):

@@ -40,10 +40,8 @@ def test_work_survives_kill_9_and_the_rest_is_cleared_away(workspaces, repo, run
 
     assert changes(repo, spaces.leftover("phase")) == {"work.txt": "A"}
     assert spaces.leftover("another") is None
-    workspace = opened(spaces, repo, keep=True)
-    assert workspace.adopted
-    assert sh(workspace, "ls deps; git add -A; git status --porcelain") == "lib\nA  work.txt"
-    assert changes(repo, workspace.snapshot().tree) == {"work.txt": "A"}
+    workspace = opened(spaces, repo)
+    assert spaces.leftover("phase") is None
 
     workspace.checkout(commit(repo, {"next.txt": ""}))
     assert sh(workspace, "ls").split() == ["README.md", "deps", "next.txt"]
@@ -65,7 +63,7 @@ def test_a_checkout_that_was_cut_short_is_not_taken_for_work(workspaces, repo, r
     assert (workspace.path / "a.txt").exists()
     later = workspaces(repo)
     assert later.leftover("phase") is None
-    assert not later.open("phase", base, Stop(), keep=True).adopted
+    assert sh(later.open("phase", base, Stop()), "ls") == "README.md"
 
 
 def test_kept_files_outlive_the_run_until_their_phase_starts_afresh(workspaces, repo):

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -63,7 +64,7 @@ def test_a_throwaway_sandbox_runs_several_commands_and_keeps_nothing(workspaces,
         assert sh(copy, "ls deps").split() == ["mine", "one"]
 
     assert says(spaces, head(project), "ls deps") == "one"
-    assert eventually(lambda: not copy.path.exists())
+    assert eventually(lambda: not Path(copy.sandbox.workdir).exists())
 
 
 def test_one_workspace_cannot_alter_another_or_the_seed(workspaces, project):
