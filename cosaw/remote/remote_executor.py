@@ -73,7 +73,7 @@ def recall(
     for name, record in records.items():
         if record.stored.mail and not services.settings.pool:  # Agents on this host read the bus.
             for message in record.stored.mail:
-                Bus(services.store.bus).post(message.sender, name, message.text, message.kind)
+                Bus(services.store.bus).append(message._replace(to=name))
             record.update(mail=[])
     return {name: last for name, record in records.items() if (last := record.stored.progress)}
 

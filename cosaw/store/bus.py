@@ -54,10 +54,13 @@ class Bus:
             raise InputError(
                 f"The message has {len(text):,} characters, and the limit is {limit:,}. Shorten it."
             )
+        text = text.encode(errors="replace").decode()
+        return self.append(Message(time.time(), sender, to, kind, text, question))
+
+    def append(self, message: Message) -> Message:
+        """Add a message as it is. One that is delivered again keeps its time, which names it."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with locked(self.file) as file:
-            text = text.encode(errors="replace").decode()
-            message = Message(time.time(), sender, to, kind, text, question)
             size = file.seek(0, os.SEEK_END)
             # A writer that died may have left half a line, which must not swallow this one.
             torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"

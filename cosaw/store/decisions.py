@@ -11,7 +11,7 @@ from cosaw.files import locked
 from cosaw.plan.ids import ALL, USER
 from cosaw.prompts import render
 from cosaw.record import Record
-from cosaw.store.bus import Bus, UserKind
+from cosaw.store.bus import Bus, Message, UserKind
 from cosaw.store.store import Store
 
 _holders: set[tuple[int, str]] = set()  # threads, each with a run's id
@@ -32,10 +32,13 @@ def decide(store: Store, kind: UserKind, to: str, text: str, question: str = "")
 
 
 def decisions(store: Store) -> list[Decision]:
-    """Oldest first."""
+    """Oldest first. A message that had to be delivered again is one decision."""
+    first: dict[tuple[float, str], Message] = {}
+    for each in Bus(store.bus).read():
+        first.setdefault((each.at, each.text), each)
     return [
         Decision(at=each.at, kind=each.kind, to=each.to, text=each.text, question=each.question)
-        for each in Bus(store.bus).read()
+        for each in first.values()
         if each.sender == USER
     ]
 

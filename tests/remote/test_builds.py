@@ -11,6 +11,7 @@ import pytest
 import cosaw
 from cosaw.agents.claude.login import LOGIN
 from cosaw.errors import Cancelled
+from cosaw.remote.records import RemoteRecord
 from cosaw.store import runs
 from cosaw.testing.endpoint import ScriptedModel
 from cosaw.testing.script import bash, call, done, finding, revise, say
@@ -214,9 +215,13 @@ def test_a_resumed_build_recalls_its_workers_and_can_finish_their_work_here(serv
     with scripted(held) as model, ThreadWorkers(server, pool) as workers:
         with started(repo, "build", "--plan", plan, "--pool", pool):
             assert held.waiting.wait(120)
+            cosaw.send("a", "Mind the gap", repo=repo)
+            with stored(repo) as store:
+                eventually(lambda: RemoteRecord(store, "a").stored.mail)
         result = cosaw.resume(repo=repo, pool="", tmux=False)
 
     assert result.ok and "a.txt" in on(repo)
+    assert [each.text for each in result.decisions] == ["Mind the gap"]
     assert workers.results["worker-1"].reason == "The build has been resumed."
     assert [request.turn for request in asked(model.requests, role="agent")] == [0, 1, 1]
     with stored(repo) as store:
