@@ -20,6 +20,7 @@ class Goal:
     packages: str = "pytest"
     source: str = "."  # the folder that holds the package
     tests: tuple[str, ...] = ("tests",)  # pytest's arguments
+    unasked: tuple[str, ...] = ()  # files of `graded_by`: a test that needs one does not count
 
     @property
     def setup(self):
@@ -78,7 +79,7 @@ Also, `windowed` of an empty iterable must yield nothing.""",
         packages="pytest markupsafe",
         source="src",
     ),
-    "docutils": Goal(
+    "rst": Goal(
         "Write the package docutils, as a drop-in replacement for the reading side of Docutils "
         "0.21 that docs/ describes: the document tree with its pseudo-XML form, settings and "
         "system messages, the reStructuredText parser with every directive and role, the standard "
@@ -89,6 +90,27 @@ Also, `windowed` of an empty iterable must yield nothing.""",
         "docutils==0.21.2",
         keep=("docs/ref/rst/[dr]*.txt", "docs/ref/doctree.txt", "docs/api/*.txt"),
         tests=("test/test_parsers/test_rst", "test/test_transforms", "test/test_nodes.py"),
+        unasked=("*/languages/[!e_]*.py", "*/languages/e[!n].py", "*/peps.py"),
+    ),
+    "docutils": Goal(
+        "Write the package docutils, as a drop-in replacement for the library Docutils 0.21 that "
+        "docs/ describes: the document tree, settings and configuration files, input and output, "
+        "the publisher, the standalone reader, the reStructuredText parser with every directive "
+        "and role, the standard transforms, and the writers html5, html4css1, latex, manpage, xml, "
+        "pseudoxml and null. Keep its module names. English is the only language, and formulas are "
+        "not converted to MathML or HTML. Use the standard library alone, and Pygments where it is "
+        "installed.",
+        "docutils==0.21.2",
+        "docutils==0.21.2",
+        keep=(
+            *("docs/ref/rst/[dr]*.txt", "docs/ref/doctree.txt", "docs/api/*.txt"),
+            *(f"docs/user/{name}.txt" for name in ("config", "html", "latex", "manpage")),
+        ),
+        tests=("test", "-k", "not test_language.py and not test_CLI.py and not test_math"),
+        unasked=(
+            *("*/languages/[!e_]*.py", "*/languages/e[!n].py", "*/peps.py", "*/readers/pep.py"),
+            *(f"*/writers/{name}/*" for name in ("odf_odt", "pep_html", "s5_html", "xetex")),
+        ),
     ),
 }
 
@@ -105,6 +127,12 @@ def release(requirement):
     with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
         files = filter(tarfile.TarInfo.isfile, archive)
         return {each.name.partition("/")[2]: archive.extractfile(each).read() for each in files}
+
+
+def reference_files(goal):
+    """The release that the tests were written for, without what the goal does not ask for."""
+    files = release(goal.graded_by).items()
+    return {path: data for path, data in files if not any(fnmatch(path, p) for p in goal.unasked)}
 
 
 def base_files(goal):

@@ -19,7 +19,7 @@ from contextlib import ExitStack, closing
 from io import BytesIO
 from pathlib import Path
 
-from benchmarks.goals import GOALS, base_files, release
+from benchmarks.goals import GOALS, base_files, reference_files, release
 from benchmarks.harness import bench
 from benchmarks.model_time import model_time
 from benchmarks.relay import relayed
@@ -130,7 +130,7 @@ def outcome(name, who, folder, settings):
     result = (build_alone if who == "alone" else build_with_cosaw)(goal, repo, settings)
     # Work that a check of cosaw's kept from landing is still the lone agent's result.
     commit = (who == "alone" and result.phases[0].branch) or result.commit or result.base
-    possible = passing(goal, release(goal.graded_by), folder / "reference")
+    possible = passing(goal, reference_files(goal), folder / "reference")
     passed = passing(goal, files_at(repo, commit), folder / "graded") & possible
     added = git(repo, "diff", "--shortstat", result.base, commit).decode().strip()
     figures = measure(result, {"agent", "explorer"} if who == "alone" else None)
