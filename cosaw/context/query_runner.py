@@ -104,7 +104,7 @@ def _converse(
     history = conversation.history
     time_up = render("context/time_up", answer=answer)
     # Reviewers and explorers mostly answer at once, and then a cache write is never read.
-    goes_on = query.caller.role == "planner" and bool(query.tools)
+    goes_on = query.caller.role in ("planner", "tester") and bool(query.tools)
     continued = bool(query.keep_as)
     turns = misses = refused = 0  # work in between forgives a miss, but no refused answer
     loop, names = LoopDetector(), [tool.name for tool in query.tools]
