@@ -157,6 +157,6 @@ def _notices_every_write(folder: Path) -> bool:
     probe.write_bytes(b"\0")
     before = probe.stat().st_ctime_ns
     tick(folder)
-    with probe.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
+    with suppress(OSError), probe.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
         data[0] += 1
     return probe.stat().st_ctime_ns != before

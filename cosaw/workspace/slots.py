@@ -17,7 +17,7 @@ from cosaw.files import try_lock, write_atomically
 from cosaw.git.worktree import HostGit
 
 # Removing large trees can take a minute, which the end of a run does not wait for.
-CLOSING_SECONDS = 3
+CLOSING_SECONDS = 1
 _DELETE = 'rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }'
 
 
