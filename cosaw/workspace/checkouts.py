@@ -10,9 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cosaw.git.repository import Git
+from cosaw.git.repository import Git, GitError
 from cosaw.git.submodules import submodules
-from cosaw.git.worktree import HostGit
+from cosaw.git.worktree import HostGit, records
 from cosaw.workspace.files import entries, folders_of, inside, is_folder, remove
 from cosaw.workspace.slots import Slot, Slots, Stamp, tick
 
@@ -55,13 +55,16 @@ class Checkouts:
         if not (slot.used or fresh):
             self._take_spare(slot)
         earlier, slot.commit = slot.commit, None
-        if not earlier or not self._same_attributes(earlier, commit):
+        changed = self._changed(earlier, commit) if earlier else None
+        if changed is None:
             for entry in entries(slot.tree):
                 remove(Path(entry.path))
             slot.worktree.index.unlink(missing_ok=True)
-        elif slot.used:
-            for name in self.wear(slot).strays:
-                remove(slot.tree / name)
+            slot.stamps.clear()
+        for name in changed or ():  # or a folder that was put aside could bring the old file back
+            slot.stamps.pop(name, None)
+        for name in self.wear(slot).strays if slot.used else ():
+            remove(slot.tree / name)
         slot.worktree.checkout(commit)
         slot.commit = commit
 
@@ -144,11 +147,15 @@ class Checkouts:
         slot.commit, slot.stamps = spare.commit, spare.stamps
         slot.worktree.refresh()  # or git would write anew each file that was moved
 
-    def _same_attributes(self, one: str, other: str) -> bool:
-        """Attributes decide how a file is written, also one that is the same in both commits."""
-        command = "diff-tree", "--quiet", "-r", one, other, "--", ":(glob,icase)**/.gitattributes"
-        env = {"GIT_LITERAL_PATHSPECS": "0"}
-        return one == other or not self._git.run(*command, env=env, ok=(0, 1, 128)).returncode
+    def _changed(self, one: str, other: str) -> list[str] | None:
+        """The paths that differ. None if any file may be written otherwise, by new attributes."""
+        if one == other:
+            return []
+        try:
+            paths = records(self._git("diff-tree", "-r", "-z", "--name-only", one, other))
+        except GitError:  # the user's `git gc` has taken the earlier commit
+            return None
+        return None if any(path.lower().endswith(".gitattributes") for path in paths) else paths
 
 
 def _notices_every_write(folder: Path) -> bool:

@@ -56,6 +56,19 @@ def test_nothing_that_a_check_or_an_agent_did_reaches_a_later_check(workspaces, 
         assert says(spaces, first, LOOK) == clean[first], mess
 
 
+def test_a_folder_that_was_put_aside_brings_back_no_file_of_an_earlier_commit(workspaces, project):
+    spaces = workspaces(project)
+    workspace = opened(spaces, project)
+    later = commit(project, {"d/e/f": None})
+
+    sh(workspace, "mv d ~/d")
+    workspace.checkout(later)
+    sh(workspace, "mv ~/d d")
+    workspace.close()
+
+    says(spaces, later, "! test -e d")
+
+
 def test_untouched_files_are_not_written_again(workspaces, project):
     spaces, look = workspaces(project), "stat -c '%i %y' same/f a/f; touch a/new"
     before = says(spaces, head(project), look)
