@@ -7,10 +7,11 @@ from typing import Any
 
 from cosaw.context.compaction import Compactor
 from cosaw.context.density import weight
-from cosaw.context.history import CUT, NOTHING, History, said, sendable, text_block, weigh
+from cosaw.context.history import CUT, NOTHING, History, blocks, said, sendable, text_block, weigh
 from cosaw.context.images import images_of
 from cosaw.context.progress import Step
 from cosaw.context.query import Tool
+from cosaw.context.shorten import describe, take
 from cosaw.context.toolbox import Block, run_calls, schema
 from cosaw.errors import ModelError
 from cosaw.model.client import ModelClient
@@ -18,10 +19,11 @@ from cosaw.model.errors import ContextOverflow, EmptyReply, ThinkingRefused
 from cosaw.model.ledger import Caller
 from cosaw.prompts import render
 from cosaw.stop import Stop
-from cosaw.text import tokens
+from cosaw.text import BYTES_PER_TOKEN, tokens
 
 _TRIES = 4
 _LEAST_ROOM = 3_000
+_QUESTION = 1_200  # bytes of the request for notes, without its list of calls
 _BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
 
 
@@ -190,7 +192,11 @@ class Conversation:
         """Repeat the last request, which is cached and known to fit, with one more question."""
         history = self.history
         self._observer.remark(f"Making room in a context of {history.sent.size:,} tokens.")
-        question = render("context/hand_over", words=min(600, self.compactor.free // 50))
+        unshown = blocks(history.messages[history.sent.messages :], "tool_use")
+        room = min(3_000, self.compactor.limit - history.sent.size - _QUESTION) // BYTES_PER_TOKEN
+        calls = "\n".join(take((f"- {describe(call)}" for call in unshown), room))
+        words = min(600, self.compactor.free // 50)
+        question = render("context/hand_over", words=words, calls=calls)
         request = self.request(history.sent.messages, write=False)
         last = request["messages"].pop()
         request["messages"].append(last | {"content": [*last["content"], text_block(question)]})

@@ -151,6 +151,8 @@ def test_a_planner_that_reads_a_lot_stays_under_its_limit():
     with scripted(script) as model:
         assert ModelQueryRunner(model.model_client).write(question(tools=[look])) == "The plan."
     assert max(request.usage.prompt for request in model.requests) <= 20_000
+    asked = next(request.last for request in model.requests if request.handover)
+    assert "which have run" in asked and "\n- look" in asked
 
 
 @pytest.mark.parametrize(("bytes_per_token", "kept"), [(4, True), (1, False)])
@@ -158,13 +160,13 @@ def test_what_was_read_stays_for_as_long_as_the_provider_s_count_fits(bytes_per_
     page = Tool("look", "Look.", Number, lambda given: f"page {given.n}\n" * 3500, parallel=True)
 
     def script(request):
-        if "Hand-over" in request.last:
+        if request.handover:
             return say("I have read some pages.")
-        reads = len([each for each in model.requests if "Hand-over" not in each.last])
+        reads = len([each for each in model.requests if not each.handover])
         return call("look", n=reads) + call("look", n=0) if reads < 4 else call("answer", n=2)
 
     with scripted(script, bytes_per_token=bytes_per_token) as model:
         asked = question(tools=[page], limit=100_000)
         assert ModelQueryRunner(model.model_client).decide(asked, ANSWER).n == 2
     assert (model.requests[-1].text.count("page 1\n") >= 3500) == kept
-    assert all(each.usage.prompt <= 100_000 for each in model.requests)
+    assert max(each.usage.prompt for each in model.requests) <= 100_000
