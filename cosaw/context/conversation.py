@@ -1,6 +1,7 @@
 """The one loop between a model and its tools, for every role."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -179,7 +180,7 @@ class Conversation:
         messages = history.messages[:count]
         ends = {(0, 0)} if history.shared else set()
         for length in (history.sent.messages * history.sent.cached, count * write):
-            if length:
+            if 0 < length <= count:
                 ends.add((length - 1, len(messages[length - 1]["content"]) - 1))
         for position, index in ends:
             content = list(messages[position]["content"])
@@ -197,17 +198,26 @@ class Conversation:
         calls = "\n".join(take((f"- {describe(call)}" for call in unshown), room))
         words = min(600, self.compactor.free // 50)
         question = render("context/hand_over", words=words, calls=calls)
-        request = self.request(history.sent.messages, write=False)
+        try:
+            return self._ask_after(history.sent.messages, question)
+        except ContextOverflow:  # the model's own window has no room for the question
+            with suppress(ContextOverflow):
+                return self._ask_after(max(1, history.sent.messages - 2), question)
+        return ""
+
+    def _ask_after(self, count: int, question: str) -> str:
+        """The answer to a question that follows the first `count` messages, if there is one."""
+        request = self.request(count, write=False)
         last = request["messages"].pop()
         request["messages"].append(last | {"content": [*last["content"], text_block(question)]})
-        estimate = history.sent.size + tokens(question)
+        estimate = self.history.sent.size + tokens(question)
         if estimate > self._config.limit:
             return ""
         try:
             reply = self._config.model_client.ask(
                 self._config.caller, **request, stop=self._config.stop, estimate=estimate
             )
-        except (ContextOverflow, EmptyReply, ThinkingRefused):
+        except (EmptyReply, ThinkingRefused):
             return ""
         return "" if reply.stop_reason == "refusal" else reply.text.strip()
 
