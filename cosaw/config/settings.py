@@ -169,7 +169,7 @@ class Settings(SettingsModel):
     personas: dict[Checkpoint, list[str]] = {}
     """More reviewers for the checkpoints `architect`, `code` and `final`."""
     checks: int | None = Field(None, ge=1, le=256)
-    """Checks that run at once. Unset, one a core: at least 4, at most `agents`."""
+    """Checks that run at once. Unset, one a core: at least 4, at most twice `agents`."""
     check_timeout: float | None = Field(None, gt=0)
     """Seconds that a check may take. Unset, it follows the time on the base."""
     change_size: ByteSize = Field(ByteSize(10_000_000), gt=0)

@@ -178,7 +178,7 @@ class BuildEnvironment:
         run.once(_latest_trial).clear()  # a later trial must not close these workspaces
         self._tried, self.workspaces = trial.results, trial.workspaces
         self.workspaces.follow(lambda: run.plan.setup)
-        cap = run.settings.checks or min(run.settings.agents, max(4, os.cpu_count() or 1))
+        cap = run.settings.checks or min(2 * run.settings.agents, max(4, os.cpu_count() or 1))
         self.checks = CheckRunner(self._execute, self, cap, run.stop, run.base)
 
     def prove(self) -> None:
