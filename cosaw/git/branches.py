@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from cosaw.errors import InputError
+from cosaw.files import locked
 from cosaw.git.change import Changes
 from cosaw.git.keeping import object_refs, remove_unfinished
 from cosaw.git.repository import Git, GitError
@@ -106,6 +107,12 @@ def _update_files(git: Git, old: str, new: str) -> str | None:
     return _refusal(git, "read-tree", "-m", "-u", "--no-recurse-submodules", old, new)
 
 
+def _follow_head(git: Git, commit: str) -> None:
+    """Take files that were moved to `commit` to wherever HEAD is."""
+    if (head := git.resolve("HEAD")) and head != commit:
+        _update_files(git, commit, head)
+
+
 def _is_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
 
@@ -124,14 +131,14 @@ class Target:
 
     def advance(self, at: Position, commit: str) -> str | None:
         """Move from `at` to `commit`. Returns what stood in the way, if anything did."""
-        if at.commit == commit:
-            return None
         if self._rebasing():
-            return f"a rebase of {self.name} is in progress"
+            return None if at.commit == commit else f"a rebase of {self.name} is in progress"
         if at.commit and at.checkout and at.checkout.exists():
             obstacle = self._advance_checkout(Git(at.checkout), at.commit, commit)
         else:
             obstacle = self._move(self._git, at.commit or "", commit)
+        if at.commit == commit:
+            return None
         now = self.position()
         if now.checkout == at.checkout:
             return obstacle
@@ -143,15 +150,29 @@ class Target:
         return obstacle
 
     def _advance_checkout(self, git: Git, old: str, new: str) -> str | None:
-        """As `git merge --ff-only`, but that moves whichever branch is checked out just then."""
-        if obstacle := _update_files(git, old, new):
+        """As `git merge --ff-only`, but that moves whichever branch is checked out just then.
+
+        The files move before the branch. A note names their commit meanwhile, so that they can be
+        taken back after a crash, when another commit may be the next to land.
+        """
+        with locked(Path(git("rev-parse", "--absolute-git-dir"), "cosaw-moving")) as note:
+            note.seek(0)
+            if (cut_short := note.read().decode()) and git.resolve(f"{cut_short}^{{commit}}"):
+                _follow_head(git, cut_short)
+            note.truncate(0)
+            if old == new:
+                return None
+            note.write(new.encode())
+            note.flush()
+            if not (obstacle := _update_files(git, old, new)):
+                obstacle = self._move(git, old, new)
+                _follow_head(git, new)
+            note.truncate(0)
             return obstacle
-        obstacle = self._move(git, old, new)
-        if (head := git.resolve("HEAD")) and head != new:
-            _update_files(git, new, head)
-        return obstacle
 
     def _move(self, git: Git, old: str, new: str) -> str | None:
+        if old == new:
+            return None
         return _refusal(git, "update-ref", "-m", "cosaw", self._ref, new, old)
 
     def edited(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Only the target moves, whatever the user does in the checkout meanwhile."""
 
 import itertools
+from contextlib import suppress
 
 import pytest
 
@@ -51,6 +52,33 @@ def test_the_user_switches_branch_before_any_one_command(tmp_path, monkeypatch, 
         assert git(repo, "rev-parse", "HEAD") == (work if switch == "dev" else theirs[0])
         assert git(repo, "status", "--porcelain") == " M notes"
     assert moment > 1
+
+
+@pytest.mark.parametrize("lands_other", [True, False])
+def test_a_crash_during_a_move_leaves_nothing_in_the_checkout(tmp_path, monkeypatch, lands_other):
+    run = Git.run
+    for moment in itertools.count():
+        repo = make_repo(tmp_path / str(moment), {"README.md": "old\n", "notes": "old\n"})
+        work = with_work(repo, {"README.md": "new\n", "other.txt": "ours\n", "a.txt": "a\n"})
+        (repo / "notes").write_text("edited\n")
+        target, calls = Target(Git(repo), "dev"), itertools.count()
+        at = target.position()
+
+        def dying(*arguments, state=(calls, moment), **options):
+            if next(state[0]) == state[1]:
+                raise SystemExit
+            return run(*arguments, **options)
+
+        with monkeypatch.context() as patch, suppress(SystemExit):
+            patch.setattr(Git, "run", dying)
+            target.advance(at, work)
+        if target.position().commit == work:
+            break
+        goal = git(repo, "rev-parse", "other" if lands_other else "dev")
+        assert target.advance(at, goal) is None
+        assert git(repo, "rev-parse", "HEAD") == goal
+        assert git(repo, "status", "--porcelain") == " M notes"
+    assert moment > 3
 
 
 @pytest.mark.parametrize(
