@@ -8,7 +8,7 @@ from cosaw.context.density import weight
 from cosaw.executor.hand_in import AgentResult
 from cosaw.git.commit_message import commit_message
 from cosaw.phase.context import PhaseContext
-from cosaw.phase.early_start import Base, delivery, find_base, follow_parents, replayed
+from cosaw.phase.early_start import Base, delivery, find_base, follow_parents, replayed, used_phases
 from cosaw.phase.notes import notes_for
 from cosaw.prompts import render
 from cosaw.run import ci_files
@@ -90,7 +90,7 @@ def _brief(context: PhaseContext, base: Base) -> None:
         room = run.settings.brief_tokens - weight(briefs.shared + brief)
         brief = f"{brief}\n\n{already_read(run, room)}".rstrip()
     if base.lacks_used_work:
-        used = [run.plan.phase(name) for name in context.phase.uses]
+        used = [run.plan.phase(name) for name in used_phases(context)]
         brief = f"{brief}\n\n{render('run/draft', used=used)}"
     brief = f"{brief}\n\n{notes_for(run, context.phase)}".rstrip()
     from_user = attachments_text(run.store.attachments), decisions_text(run.store, context.id)

@@ -9,6 +9,8 @@ from cosaw.prompts import render
 from cosaw.state import events as ev
 from cosaw.state.records import FINISHED, Files, PhaseRecord
 
+_INDIRECT = 8  # phases that an agent is told of beyond those that it uses itself
+
 
 @dataclass(frozen=True)
 class Base:
@@ -74,6 +76,14 @@ def follow_parents(context: PhaseContext) -> None:
             context.apply(ev.Moved(replay.change, "The work that it builds on has been corrected."))
 
 
+def used_phases(context: PhaseContext) -> list[str]:
+    """The phases whose work a draft waits for: those that it uses, then the nearest under them."""
+    graph, phase = context.run.plan.graph, context.phase
+    there = {*phase.depends_on, *(each for p in phase.depends_on for each in graph.ancestors(p))}
+    below = graph.ancestors(phase.id) - there - set(phase.uses)
+    return [*phase.uses, *[name for name in reversed(graph.order) if name in below][:_INDIRECT]]
+
+
 def take_used_work(context: PhaseContext) -> None:
     """Wait, with no slot, for the phases that a draft uses. Then put it on top of their work."""
     scheduler = context.build.scheduler
@@ -83,6 +93,6 @@ def take_used_work(context: PhaseContext) -> None:
     draft = context.record.files
     assert draft
     replay = replayed(context, draft, base.commit)
-    used = [delivery(context.run.phases[name]) for name in context.phase.uses]
+    used = [delivery(context.run.phases[name]) for name in used_phases(context)]
     feedback = render("run/test_and_mend", used=used, conflicts=replay.conflicts[:50])
     context.apply(ev.UsedWorkArrived(replay.change, feedback, base.promised, base.assumed))

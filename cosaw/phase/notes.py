@@ -32,6 +32,7 @@ def pass_on(run: Run, name: str) -> None:
             if not run.store.recall(key := f"note:{digest(phase.id, name, note.title)}"):
                 text = f"The review of {name}, which you build on, passed with a note:\n"
                 text += clip(note.markdown(), MAX_TEXT // 5)
+                text += "\nAllow for it where it bears on your phase. Mending it is not your job."
                 Bus(run.store.bus).post(ORCHESTRATOR, phase.id, text)
                 run.store.remember(key, "sent")
 

@@ -32,6 +32,17 @@ def test_a_phase_is_drafted_beside_one_that_it_uses_then_tested_by_the_same_agen
     assert len(asked(requests, checkpoint="code", phase="b")) == 1
 
 
+def test_an_agent_also_hears_of_the_work_under_the_phases_that_it_uses(repo):
+    moments = Moments()
+    team = holding(Team(files_for("a", "m")), moments["b", "drafted"], role="agent", phase="a")
+    phases = phase("a"), phase("m", uses=["a"]), phase("b", uses=["m"])
+    result, requests = build(repo, user_of_a(team), *phases, on_event=moments)
+
+    assert result.ok
+    draft, _, mend, _ = asked(requests, role="agent", phase="b")
+    assert all("\n- m: " in told and "\n- a: " in told for told in (draft.first, mend.last))
+
+
 def test_a_draft_stops_with_the_phase_that_it_uses_and_is_kept(repo):
     moments = Moments()
     team = Team(files_for("a"), objections=[Objection("a", revise("Wrong"))])
