@@ -205,10 +205,11 @@ class Tester:
         if corrected := ", ".join(each.id for _, each in pairs):
             self._record_change(f"Corrected {corrected}: {one_line(given.reason, 400)}")
         results = self.runner.results(scenarios, commit, self._stop)
-        return "\n".join(
+        said = (
             f"{id} passes." if done.ok else f"{id} fails:\n{report(done)}"
             for id, done in results.items()
         )
+        return "\n".join(["The advisor consents."] * bool(pairs) + [*said])
 
     def _require_consent(
         self, given: Revision, pairs: Sequence[tuple[Scenario, Scenario]], commit: str

@@ -14,7 +14,7 @@ _ETC = (
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies"),
     *("pki/ca-trust", "pki/java", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf"),
     *("java*", "maven/m2.conf", "maven/logging", "php", "R", "mono", "fonts", "mime.types"),
-    "python3*",
+    *("python3*", "chromium.d/default-flags"),  # Debian's launcher fails with no file there
 )
 
 

@@ -1,5 +1,6 @@
 """The tester tries a page in real Chromium."""
 
+import pytest
 from PIL import Image
 
 from cosaw.testing.meter import images_in
@@ -7,6 +8,7 @@ from cosaw.testing.script import call
 from cosaw.testing.team import Team
 from tests.browser import needs_chromium
 from tests.builds import build, phase
+from tests.images import needs_bwrap
 from tests.repos import git
 
 CHROMIUM = "chromium --headless --no-sandbox --disable-gpu --disable-background-networking"
@@ -16,7 +18,8 @@ DEAD, WORKING = PAGE.format(""), PAGE.format("onclick='n.value++'")
 
 
 @needs_chromium
-def test_a_button_that_does_nothing_is_caught_in_a_browser_and_mended(repo):
+@pytest.mark.parametrize("sandbox", ["host", pytest.param("bwrap", marks=needs_bwrap)])
+def test_a_button_that_does_nothing_is_caught_in_a_browser_and_mended(repo, sandbox):
     clicks = (
         f'{{ cat index.html && echo "{CLICK}"; }} > clicked.html && '
         f"{{ {CHROMIUM} --dump-dom clicked.html 2>/dev/null | grep -q '>1</output>' || "
@@ -36,7 +39,7 @@ def test_a_button_that_does_nothing_is_caught_in_a_browser_and_mended(repo):
         return team(request)
 
     plan = {"goal": "A counter.", "requirements": [{"id": "R1", "text": "A click adds one."}]}
-    result, requests = build(repo, script, phase("page", covers=["R1"]), plan=plan)
+    result, requests = build(repo, script, phase("page", covers=["R1"]), plan=plan, sandbox=sandbox)
 
     assert result.ok and [each.changes for each in result.amendments] == ["adds mend"]
     assert git(repo, "show", "dev:index.html") == WORKING.strip()
