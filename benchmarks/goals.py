@@ -66,7 +66,7 @@ Also, `windowed` of an empty iterable must yield nothing.""",
         "parse==1.20.2",
         keep=("README.rst",),
     ),
-    "large": Goal(
+    "jinja": Goal(
         "Write the package src/jinja2, the template engine that docs/ describes, as a drop-in "
         "replacement for Jinja 3.1: the whole template language with every built-in filter, test "
         "and global, the Python API with all loaders, undefined types and bytecode caches, the "
@@ -78,19 +78,6 @@ Also, `windowed` of an empty iterable must yield nothing.""",
         keep=("docs/*.rst",),
         packages="pytest markupsafe",
         source="src",
-    ),
-    "rst": Goal(
-        "Write the package docutils, as a drop-in replacement for the reading side of Docutils "
-        "0.21 that docs/ describes: the document tree with its pseudo-XML form, settings and "
-        "system messages, the reStructuredText parser with every directive and role, the standard "
-        "transforms, and `publish_string` and `publish_doctree` with the standalone reader and the "
-        "pseudoxml writer. Keep its module names. English is the only language, there is no other "
-        "writer, and it uses the standard library alone.",
-        "docutils==0.21.2",
-        "docutils==0.21.2",
-        keep=("docs/ref/rst/[dr]*.txt", "docs/ref/doctree.txt", "docs/api/*.txt"),
-        tests=("test/test_parsers/test_rst", "test/test_transforms", "test/test_nodes.py"),
-        unasked=("*/languages/[!e_]*.py", "*/languages/e[!n].py", "*/peps.py"),
     ),
     "docutils": Goal(
         "Write the package docutils, as a drop-in replacement for the library Docutils 0.21 that "
