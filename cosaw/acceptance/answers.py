@@ -59,7 +59,9 @@ class Revision(Scenarios):
         [], description="Corrections to the files of stored scenarios, for all that share the file"
     )
     goal_says: Text = Field(
-        "", description="For a correction: the goal's own words that the old scenario contradicts"
+        "",
+        description="For a correction: one exact quotation from the goal or a requirement that the "
+        "old scenario contradicts. Cite a document that it points to in `reason`.",
     )
     reason: Text = Field("", description="For a correction: what is wrong with the old scenario")
 
