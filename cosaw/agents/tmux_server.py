@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from cosaw.agents.background import in_background
+from cosaw.background import in_background
 from cosaw.errors import CosawError, InputError
 from cosaw.paths import state_dir
 from cosaw.text import one_line

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from typing import TypeVar
 
-from cosaw.agents.background import in_background
+from cosaw.background import in_background
 from cosaw.clock import awake
 from cosaw.errors import Stopped
 from cosaw.executor.base import AgentServices

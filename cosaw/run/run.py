@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
+from cosaw.background import in_background
 from cosaw.config.settings import Settings
 from cosaw.context.query import QueryRunner
 from cosaw.errors import as_stop
@@ -137,16 +138,7 @@ class Run:
 
     def in_background(self, name: str, work: Callable[[], T]) -> Future[T]:
         """In a thread that a stopped run can leave behind, as an image's download heeds no stop."""
-        future: Future[T] = Future()
-
-        def attempt() -> None:
-            try:
-                future.set_result(work())
-            except Exception as error:
-                future.set_exception(error)
-
-        self._background.append(future)
-        threading.Thread(target=attempt, name=name, daemon=True).start()
+        self._background.append(future := in_background(work, name))
         return future
 
     def settle(self) -> None:

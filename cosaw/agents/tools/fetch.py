@@ -10,7 +10,7 @@ from bs4 import BeautifulSoup
 from markdownify import MarkdownConverter
 from pydantic import BaseModel, Field
 
-from cosaw.agents.background import in_background
+from cosaw.background import in_background
 from cosaw.context.files import binary
 from cosaw.context.images import show_image
 from cosaw.context.query import Tool, ToolError
