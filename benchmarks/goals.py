@@ -10,6 +10,8 @@ from pathlib import Path
 
 import platformdirs
 
+from benchmarks import stubs
+
 
 @dataclass(frozen=True)
 class Goal:
@@ -21,6 +23,7 @@ class Goal:
     source: str = "."  # the folder that holds the package
     tests: tuple[str, ...] = ("tests",)  # pytest's arguments
     unasked: tuple[str, ...] = ()  # files of `graded_by`: a test that needs one does not count
+    stubbed: tuple[str, ...] = ()  # modules of `base` that give way to a stub and their reference
 
     @property
     def setup(self):
@@ -31,6 +34,10 @@ class Goal:
         return f"PYTHONPATH={self.source} .venv/bin/python -m pytest -q"
 
 
+ALGORITHMS = (
+    *("approximation", "assortativity", "bipartite", "centrality", "coloring", "community"),
+    *("connectivity", "flow", "tree"),
+)
 GOALS = {
     "fix": Goal(
         "TTLCache.expire() and TLRUCache.expire() return nothing, so a subclass cannot tell which "
@@ -99,6 +106,32 @@ Also, `windowed` of an empty iterable must yield nothing.""",
             *(f"*/writers/{name}/*" for name in ("odf_odt", "pep_html", "s5_html", "xetex")),
         ),
     ),
+    "networkx": Goal(
+        f"In networkx/algorithms, the modules of these packages are stubs: {', '.join(ALGORITHMS)}."
+        " Implement every one as its file in reference/ describes it, in place of the stub. The "
+        "documentation stays in reference/, so do not copy it into the code.",
+        "networkx==3.3",
+        "networkx==3.3",
+        keep=("networkx/*",),
+        packages="pytest numpy scipy",
+        tests=(
+            *(f"networkx/algorithms/{name}" for name in ALGORITHMS),
+            # These files import private names, which the reference does not give.
+            *(f"--ignore-glob=*_{name}.py" for name in ("kcomponents", "kcutsets", "augmentation")),
+        ),
+        stubbed=tuple(f"networkx/algorithms/{name}/[!_]*.py" for name in ALGORITHMS),
+    ),
+    "sqlite": Goal(
+        "Write the package sqlite_utils, as a drop-in replacement for sqlite-utils 3.37: the "
+        "Python library, the command line (`sqlite_utils.cli.cli`, a click group) and the plugin "
+        "hooks that docs/ describes. Keep its module names. It may depend on click, "
+        "click-default-group, tabulate, python-dateutil, pluggy and sqlite-fts4.",
+        "sqlite-utils==3.37",
+        "sqlite-utils==3.37",
+        keep=("docs/cli*.rst", "docs/python-api.rst", "docs/plugins.rst"),
+        packages="pytest click==8.1.7 click-default-group tabulate python-dateutil pluggy "
+        "sqlite-fts4",
+    ),
 }
 
 
@@ -122,9 +155,21 @@ def reference_files(goal):
     return {path: data for path, data in files if not any(fnmatch(path, p) for p in goal.unasked)}
 
 
+def is_test(path):
+    return bool({"test", "tests"} & set(Path(path).parts[:-1]))
+
+
 def base_files(goal):
     wanted = (each for each in release(goal.base).items() if ".egg-info" not in each[0])
     files = {path: data for path, data in wanted if any(fnmatch(path, p) for p in goal.keep)}
+    if goal.stubbed:
+        files = {path: data for path, data in files.items() if not is_test(path)}
+    for path in [path for path in files if any(fnmatch(path, p) for p in goal.stubbed)]:
+        source = files[path]
+        files[path] = stubs.stub(source).encode()
+        files[str(Path("reference", *Path(path).parts[-2:]).with_suffix(".txt"))] = stubs.reference(
+            source
+        ).encode()
     return {".gitignore": b".venv/\n__pycache__/\n"} | files
 
 

@@ -19,7 +19,7 @@ from contextlib import ExitStack, closing
 from io import BytesIO
 from pathlib import Path
 
-from benchmarks.goals import GOALS, base_files, reference_files, release
+from benchmarks.goals import GOALS, base_files, is_test, reference_files, release
 from benchmarks.harness import bench
 from benchmarks.model_time import model_time
 from benchmarks.relay import relayed
@@ -49,12 +49,20 @@ def files_at(repo, commit):
 
 def passing(goal, files, folder):
     """The outside tests that pass on these files. They run with no network and write only here."""
-    suite = ("tests/", "test/")
-    tests = {p: d for p, d in release(goal.graded_by).items() if p.startswith(suite)}
-    own = (*suite, "conftest.py", "pyproject.toml", "setup.cfg", "pytest.ini", "tox.ini")
-    write(folder, {p: d for p, d in files.items() if not p.startswith(own)} | tests)
+    tests = {p: d for p, d in release(goal.graded_by).items() if is_test(p)}
+    own = ("conftest.py", "pyproject.toml", "setup.cfg", "pytest.ini", "tox.ini")
+    write(folder, {p: d for p, d in files.items() if not (is_test(p) or p in own)} | tests)
     packages = folder / ".packages"
-    pip = [sys.executable, "-m", "pip", "install", "-q", "--target", packages]
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "-q",
+        "--no-warn-conflicts",
+        "--target",
+        packages,
+    ]
     subprocess.run([*pip, "pytest>=9", "pytest-timeout", *goal.packages.split()], check=True)
     sandbox = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all"]
     sandbox += ["--tmpfs", "/tmp", "--bind", folder, folder, "--chdir", folder, "--clearenv"]
