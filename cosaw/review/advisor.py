@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from cosaw.config.settings import Checkpoint, Settings
@@ -104,19 +105,15 @@ class Advisor:
         # Evidence is found anew each round, so an earlier finding about it needs no judging.
         findings = [commands.again(finding) for finding in earlier if not finding.labels]
         failing = commands.failing(findings)
-        view = unseen(self._git, subject, diffs)
+        last = subject.earlier
+        view = unseen(self._git, subject, diffs) if last and last.settled else whole(diffs)
         applying = [*self._guides.top(), *self._guides.below(diff.path for diff in diffs)]
         guides = render("brief/guides", guides=applying if checkpoint == "code" else []).strip()
+        ask = partial(
+            payloads, checkpoint, subject, limit=self._limit, findings=findings, evidence=evidence
+        )
         try:
-            parts = payloads(
-                checkpoint,
-                subject,
-                view,
-                self._limit,
-                findings=findings,
-                evidence=evidence,
-                guides=guides,
-            )
+            parts = ask(view, guides=guides)
         except TooLarge:
             return _TOO_LARGE
 
@@ -125,11 +122,15 @@ class Advisor:
             Job(main, part, _answer(subject, commands, part.labels, failing * part.findings))
             for part in parts
         ]
-        # The final consult continues only a conversation that holds all that it must judge by.
-        versions = [(diff.path, repr(diff.old), repr(diff.new)) for diff in view.shown]
-        name = digest(subject.phase, subject.asked, versions)
+        name = _conversation(subject, view.shown, in_parts=len(parts) > 1)
         if checkpoint == "code":
             jobs[0] = replace(jobs[0], keep_as=name)
+            if last and not last.settled and len(parts) == 1:
+                # The reviewer who blocked the change still has it, and reads only what is new.
+                read = changes(self._git, last.base, last.commit)
+                news = ask(unseen(self._git, subject, diffs), guides=guides, continued=True)
+                follow_up = FollowUp(_conversation(subject, read, in_parts=False), news[0].text)
+                jobs[0] = replace(jobs[0], follow_up=None if news[1:] else follow_up)
         elif diffs and subject.code_review:
             question = self._final_question(subject, findings, in_parts=len(parts) > 1)
             answer = _answer(subject, commands, (), failing)
@@ -255,6 +256,12 @@ class Advisor:
             claim=quote(subject.claim, self._limit // 10) if subject.claim.strip() else "",
             findings=clip("\n".join(each.markdown() for each in findings), self._limit // 5),
         )
+
+
+def _conversation(subject: ReviewSubject, read: Sequence[FileDiff], *, in_parts: bool) -> str:
+    """A review is kept under what it has read, so only one that holds all of that is continued."""
+    versions = [(diff.path, repr(diff.old), repr(diff.new)) for diff in read]
+    return digest(subject.phase, subject.asked, versions, in_parts)
 
 
 def _answer(

@@ -61,8 +61,12 @@ def payloads(
     evidence: Sequence[Evidence] = (),
     argument: str = "",
     guides: str = "",
+    continued: bool = False,
 ) -> list[Payload]:
-    """As few payloads as hold it all. A file's findings and evidence come just before its diff."""
+    """As few payloads as hold it all. A file's findings and evidence come just before its diff.
+
+    A reader whose conversation is `continued` has the brief and the design already.
+    """
     common = opening(subject.background, limit)
     limit -= _size(common.text)
     task = clip(subject.task, limit * 3 // 10)
@@ -84,6 +88,7 @@ def payloads(
         "note": clip(subject.note, limit // 25),
         "guides": quote(guides, limit // 10) if guides else "",
         "later": subject.earlier is not None and checkpoint != "dispute",
+        "continued": continued,
         "files": files,
         "list_file": LIST_FILE if grouped else None,
     }

@@ -49,7 +49,7 @@ def unseen(git: Git, subject: ReviewSubject, diffs: Sequence[FileDiff]) -> Shown
     moved under a file, its whole change is shown again, and other phases' work never is.
     """
     earlier = subject.earlier
-    if earlier is None or not earlier.settled or not diffs:
+    if earlier is None or not diffs:
         return whole(diffs)
     seen = {diff.path: diff for diff in changes(git, earlier.base, earlier.commit)}
     since = {

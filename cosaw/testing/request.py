@@ -42,7 +42,7 @@ class Request:
         self.tools: list[str] = [tool["name"] for tool in body.get("tools", ())]
         self._plans = any(name.endswith(("submit_plan", "amend_plan")) for name in self.tools)
         self._replies = [n for n, each in enumerate(self.messages) if each["role"] == "assistant"]
-        self._begun = self._newest_question()
+        self._begun = max(self._questions(), default=0)
         self.turn = sum(place >= self._begun for place in self._replies)
         self.refresh: bool = body.get("max_tokens", 2) <= 1  # it only keeps the cache warm
         self.persona = _line(r"Persona: (\S+)", self.system)
@@ -77,13 +77,18 @@ class Request:
     def first(self) -> str:
         """What the user said before the first reply: the brief, or the payload.
 
-        Where a later checkpoint or stage continues the conversation, its question follows.
+        Where a later checkpoint or stage continues the conversation, its question follows. A later
+        round of the code review has a payload of its own.
         """
         opening = self.messages[: min(self._replies, default=None)]
         said = [text_of(m["content"]) for m in opening if m["role"] == "user"]
-        return "\n".join(
-            [*said, _words(self.messages[self._begun]["content"])] if self._begun else said
-        )
+        for place in self._questions():
+            question = _words(self.messages[place]["content"])
+            if _line(r"Checkpoint: (\w+)", question) == "code":
+                said = [question]
+            elif place == self._begun:
+                said.append(question)
+        return "\n".join(said)
 
     @property
     def last(self) -> str:
@@ -122,14 +127,13 @@ class Request:
         self.sent = {}
         self.body, self.headers, self.system, self.first = {}, {}, "", ""
 
-    def _newest_question(self) -> int:
-        """The place of the message with which a checkpoint or a stage goes on, or 0."""
+    def _questions(self) -> list[int]:
+        """The places of the messages with which a checkpoint or a stage goes on."""
         if not (self._plans or _line(r"Persona: (\S+)", self.system)):
-            return 0
+            return []
         opens = _STAGE if self._plans else _CHECKPOINT
         later = list(enumerate(self.messages))[min(self._replies, default=len(self.messages)) :]
-        asking = (n for n, m in later if m["role"] == "user" and opens.search(_words(m["content"])))
-        return max(asking, default=0)
+        return [n for n, m in later if m["role"] == "user" and opens.search(_words(m["content"]))]
 
     def _latest(self) -> list[Json]:
         return _users_blocks(self.messages[max(self._replies, default=0) :])

@@ -316,3 +316,38 @@ def test_a_final_consult_whose_conversation_is_lost_reads_the_change_itself(benc
     bench.review(replace(case, code_review=code), "final")
     (final,) = bench.model.requests
     assert final.persona == "tech-lead" and "+def get" in final.first
+
+
+def blocked_and_mended(bench, **settings):
+    """The case of a second round, after the code review has blocked the first."""
+    bench.model.script = lambda r: revise("Keys leak") if "+bug()" in r.first else approve()
+    files = {f"m{n}.py": "total = compute(the_input, other)\n" * 450 for n in range(4)}
+    first = bench.case(files | {"fix.py": "bug()\n"})
+    blocked = bench.review(first, **settings)
+    assert blocked.blocking
+    earlier = EarlierRound(first.base, first.commit, blocked, settled=False)
+    return bench.case({"fix.py": "fixed()\n"}, base=first.base, earlier=earlier)
+
+
+def test_a_blocked_change_is_read_once_over_its_rounds_and_the_final_consult(bench):
+    case = blocked_and_mended(bench)
+    read = bench.model.requests[0].usage.prompt
+    code = bench.review(case)
+    (again,) = bench.model.requests
+    assert not code.blocking and "-bug()\n+fixed()" in again.last and "Keys leak" in again.last
+    assert again.usage.cache_read >= read and again.usage.prompt < read + 1_000
+
+    assert not bench.review(replace(case, code_review=code), "final").blocking
+    (final,) = bench.model.requests
+    assert "+total = compute" in final.text and "+fixed()" in final.text
+    assert final.usage.cache_read >= again.usage.prompt
+
+
+@pytest.mark.parametrize("why", ["lost", "read in parts"])
+def test_a_blocked_change_that_no_conversation_holds_is_read_whole_again(bench, why):
+    case = blocked_and_mended(bench, **{"review_tokens": 10_000} if why != "lost" else {})
+    if why == "lost":
+        shutil.rmtree(bench.repo.parent / "transcripts")
+    assert not bench.review(case).blocking
+    (text,) = bench.payloads
+    assert text.count("+total = compute") == 4 * 450 and "+fixed()" in text
