@@ -23,7 +23,7 @@ class Goal:
     source: str = "."  # the folder that holds the package
     tests: tuple[str, ...] = ("tests",)  # pytest's arguments
     unasked: tuple[str, ...] = ()  # files of `graded_by`: a test that needs one does not count
-    stubbed: tuple[str, ...] = ()  # modules of `base` that give way to a stub and their reference
+    described: tuple[str, ...] = ()  # modules of `base` that give way to their API reference
 
     @property
     def setup(self):
@@ -119,18 +119,29 @@ Also, `windowed` of an empty iterable must yield nothing.""",
             # These files import private names, which the reference does not give.
             *(f"--ignore-glob=*_{name}.py" for name in ("kcomponents", "kcutsets", "augmentation")),
         ),
-        stubbed=tuple(f"networkx/algorithms/{name}/[!_]*.py" for name in ALGORITHMS),
+        described=tuple(f"networkx/algorithms/{name}/[!_]*.py" for name in ALGORITHMS),
     ),
-    "sqlite": Goal(
-        "Write the package sqlite_utils, as a drop-in replacement for sqlite-utils 3.37: the "
-        "Python library, the command line (`sqlite_utils.cli.cli`, a click group) and the plugin "
-        "hooks that docs/ describes. Keep its module names. It may depend on click, "
-        "click-default-group, tabulate, python-dateutil, pluggy and sqlite-fts4.",
-        "sqlite-utils==3.37",
-        "sqlite-utils==3.37",
-        keep=("docs/cli*.rst", "docs/python-api.rst", "docs/plugins.rst"),
-        packages="pytest click==8.1.7 click-default-group tabulate python-dateutil pluggy "
-        "sqlite-fts4",
+    "whenever": Goal(
+        "Write the package pysrc/whenever in pure Python, as a drop-in replacement for the date "
+        "and time library whenever 0.11. pysrc/whenever/__init__.pyi gives its whole public API, "
+        "and reference/, README.md and CHANGELOG.md say how it behaves. Lay out its private "
+        "modules as you see fit, and do not copy the documentation into the code. Use the "
+        "standard library alone, and tzdata where the system has no time zones.",
+        "whenever==0.11.1",
+        "whenever==0.11.1",
+        keep=("README.md", "CHANGELOG.md", "pysrc/whenever/__init__.pyi"),
+        packages="pytest hypothesis typing-extensions tzdata",
+        source="pysrc",
+        tests=(
+            *("tests", "-p", "any_wording"),
+            # These files import private names, or test the private format of a pickle.
+            *(f"--ignore-glob=*/test_{name}*" for name in ("tz_", "math", "format_", "deprec")),
+            "--ignore=tests/test_pickle_compatibility.py",
+        ),
+        described=tuple(
+            f"pysrc/whenever/_{name}.py"
+            for name in ("pywhenever", "ideltas", "shared", "utils", "common")
+        ),
     ),
 }
 
@@ -160,17 +171,17 @@ def is_test(path):
 
 
 def base_files(goal):
-    wanted = (each for each in release(goal.base).items() if ".egg-info" not in each[0])
-    files = {path: data for path, data in wanted if any(fnmatch(path, p) for p in goal.keep)}
-    if goal.stubbed:
-        files = {path: data for path, data in files.items() if not is_test(path)}
-    for path in [path for path in files if any(fnmatch(path, p) for p in goal.stubbed)]:
-        source = files[path]
-        files[path] = stubs.stub(source).encode()
-        files[str(Path("reference", *Path(path).parts[-2:]).with_suffix(".txt"))] = stubs.reference(
-            source
-        ).encode()
-    return {".gitignore": b".venv/\n__pycache__/\n"} | files
+    """The kept files. Of a described module there is its reference and, if it is kept, a stub."""
+    files = {".gitignore": b".venv/\n__pycache__/\n"}
+    for path, data in release(goal.base).items():
+        kept = any(fnmatch(path, p) for p in goal.keep) and ".egg-info" not in path
+        if any(fnmatch(path, p) for p in goal.described):
+            page = Path("reference", *Path(path).parts[-2:]).with_suffix(".txt")
+            files[str(page)] = stubs.reference(data).encode()
+            data = stubs.stub(data).encode()
+        if kept and not (goal.described and is_test(path)):
+            files[path] = data
+    return files
 
 
 CACHE = platformdirs.user_cache_path("cosaw-benchmarks")

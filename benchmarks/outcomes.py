@@ -67,7 +67,8 @@ def passing(goal, files, folder):
     sandbox = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all"]
     sandbox += ["--tmpfs", "/tmp", "--bind", folder, folder, "--chdir", folder, "--clearenv"]
     sandbox += ["--setenv", "PYTHONPATH", f"{folder / goal.source}:{packages}"]
-    shutil.copy(Path(__file__).with_name("tally.py"), packages)
+    for plugin in ("tally.py", "any_wording.py"):
+        shutil.copy(Path(__file__).with_name(plugin), packages)
     pytest = [Path(sys.executable).resolve(), "-m", "pytest", "-q", "-p", "tally", "--timeout=20"]
     pytest += ["--continue-on-collection-errors", *goal.tests]
     (folder / "results.jsonl").write_text("")

@@ -44,5 +44,12 @@ def entries(parent, prefix):
 
 
 def public(parent):
-    definitions = (node for node in parent.body if isinstance(node, DEFINITIONS))
-    return [node for node in definitions if node.name[0] != "_" or node.name.endswith("__")]
+    """The definitions with a public name, and the classes that those inherit from."""
+    found, bases = [], set()
+    for node in reversed(parent.body):
+        if isinstance(node, DEFINITIONS) and (
+            node.name[0] != "_" or node.name.endswith("__") or node.name in bases
+        ):
+            found.insert(0, node)
+            bases.update(map(ast.unparse, getattr(node, "bases", ())))
+    return found
