@@ -1,6 +1,6 @@
 """The inputs of the tester's tools. Their descriptions are shown to the model."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import PurePosixPath
 from typing import Annotated
 
@@ -25,7 +25,7 @@ class GivenScenario(BaseModel):
 
 class GivenFile(BaseModel):
     path: Line = Field(description="Such as .scenarios/check.py")
-    content: Text
+    content: Text | None = Field(None, description="Leave it out if the file is in your sandbox")
 
 
 class Scenarios(BaseModel):
@@ -34,7 +34,8 @@ class Scenarios(BaseModel):
         [], description="Written into the tree before each of these scenarios runs"
     )
 
-    def checked(self, requirements: Collection[str]) -> list[Scenario]:
+    def checked(self, requirements: Collection[str], read: Callable[[str], str]) -> list[Scenario]:
+        """`read` gives a file of the tester's sandbox."""
         ids = [scenario.id for scenario in self.scenarios]
         if len(set(ids)) < len(ids):
             raise ToolError("Two scenarios have the same id. Give each its own.")
@@ -43,7 +44,7 @@ class Scenarios(BaseModel):
         for path in (PurePosixPath(file.path) for file in self.files):
             if path.is_absolute() or ".." in path.parts:
                 raise ToolError(f"{path} is outside the tree. Use a path such as .scenarios/x.")
-        files = {file.path: file.content for file in self.files}
+        files = {f.path: read(f.path) if f.content is None else f.content for f in self.files}
         return [Scenario(**scenario.model_dump(), files=files) for scenario in self.scenarios]
 
 

@@ -12,6 +12,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from cosaw.acceptance.answers import GivenVerdict
+from cosaw.acceptance.job import open_job
 from cosaw.acceptance.rulings import quotation, rule
 from cosaw.acceptance.tester import Tester
 from cosaw.context.density import fit
@@ -125,8 +126,8 @@ def _rule(run: Run, tester: Tester, commit: str, broken: list[Inherited]) -> lis
             lambda given: _retire(run, given, failures),
         )
         submit = Tool("submit_verdict", "Rule on each one.", GivenVerdict, lambda _: "Recorded.")
-        with tester.job("earlier", commit, prompt, retire) as query:
-            stored = run.query_runner.decide(query, submit).model_dump_json()
+        with open_job(run, "earlier", commit, prompt, retire) as job:
+            stored = run.query_runner.decide(job.query, submit).model_dump_json()
         run.store.remember(key, stored)
     said = {each.id: each for each in GivenVerdict.model_validate_json(stored).requirements}
     binding = [each for each in broken if each.scenario.id not in _retired(run.store)]

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from difflib import unified_diff
@@ -34,7 +34,7 @@ class ScenarioRunner:
             return {scenario.id: done for scenario, done in zip(scenarios, found, strict=True)}
 
     def _result(self, scenario: Scenario, commit: str, stop: Stop) -> Completed:
-        run, command = self._run, _script(scenario)
+        run, command = self._run, "\n".join([*writing(scenario.files), scenario.command])
         key = f"scenario:{digest(run.changes.tree(commit), command, run.plan.setup)}"
         if stored := run.store.recall(key):
             return Completed(**json.loads(stored))
@@ -56,11 +56,10 @@ def file_diffs(before: Scenario, after: Scenario) -> Iterator[str]:
             yield "\n".join(unified_diff(old, new, path, path, n=10, lineterm=""))
 
 
-def _script(scenario: Scenario) -> str:
-    """The files are written inside the sandbox, where a link in the tree leads nowhere."""
-    writes = [
+def writing(files: Mapping[str, str]) -> list[str]:
+    """Commands that write the files inside a sandbox, where a link in the tree leads nowhere."""
+    return [
         f"mkdir -p -- {shlex.quote(str(PurePosixPath(path).parent))} && "
         f"printf %s {shlex.quote(text)} > {shlex.quote(path)}"
-        for path, text in scenario.files.items()
+        for path, text in files.items()
     ]
-    return "\n".join([*writes, scenario.command])

@@ -5,22 +5,20 @@ import re
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from cosaw.agents.tools.worktree_files import WorktreeFiles
+from cosaw.context.files import Files
 from cosaw.context.images import images_of
 from cosaw.context.query import Tool
 from cosaw.context.reading import Read, read_file
 from cosaw.files import write_atomically
-from cosaw.workspace.workspace import Workspace
 
 SCREENSHOTS = "screenshots"  # the folder in a run's store
 
 
-def workspace_reader(workspace: Callable[[], Workspace], folder: Path, limit: int) -> Tool[Read]:
+def file_reader(files: Callable[[], Files], folder: Path, limit: int) -> Tool[Read]:
     """The images go to `folder`, numbered in the order in which they were seen."""
 
     def read(ask: Read) -> str:
-        files = WorktreeFiles(workspace().path, workspace().sandbox.workdir)
-        text = read_file(files, ask, limit)
+        text = read_file(files(), ask, limit)
         for source in (image["source"] for image in images_of(text)):
             folder.mkdir(exist_ok=True)
             number = len(list(folder.iterdir())) + 1

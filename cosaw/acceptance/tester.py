@@ -1,41 +1,30 @@
 """The tester: a model that writes scenarios unseen, and then rules on the finished product."""
 
-import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from cosaw.acceptance.answers import GivenRuling, GivenVerdict, Revision, Scenarios
+from cosaw.acceptance.job import open_job
 from cosaw.acceptance.rulings import quotation, rule
 from cosaw.acceptance.scenarios import ScenarioRunner, file_diffs
-from cosaw.acceptance.screenshots import SCREENSHOTS, workspace_reader
-from cosaw.context.attachments import attachment_tools, attachments_text
-from cosaw.context.density import fit, weight
-from cosaw.context.query import Query, Tool, ToolError
-from cosaw.context.shell import install_tool, report, shell_tool
-from cosaw.model.ledger import Caller
+from cosaw.context.density import fit
+from cosaw.context.query import Tool, ToolError
+from cosaw.context.shell import report
 from cosaw.plan.model import Requirement
 from cosaw.prompts import render
 from cosaw.run.environment import environment_of
 from cosaw.run.run import Run
-from cosaw.sandbox.base import Sandbox
 from cosaw.store import acceptance as stored
 from cosaw.store.acceptance import Scenario, Suite, Verdict
 from cosaw.store.decisions import decisions, decisions_text
 from cosaw.text import clip, digest, one_line
-from cosaw.workspace.workspace import Workspace
-
-TURNS = 40
 
 
 class Tester:
     """One run's tester. It does one job at a time, and each is stored, so none is paid twice."""
 
     def __init__(self, run: Run) -> None:
-        workspaces, stop = environment_of(run).workspaces, run.stop
-        self.runner = ScenarioRunner(run, workspaces)
-        self._run, self._workspaces, self._stop = run, workspaces, stop
+        self.runner = ScenarioRunner(run, environment_of(run).workspaces)
+        self._run, self._stop = run, run.stop
 
     @property
     def suite(self) -> Suite:
@@ -59,7 +48,7 @@ class Tester:
 
         def submit(given: Scenarios) -> str:
             nonlocal reminded
-            scenarios = given.checked([each.id for each in run.plan.requirements])
+            scenarios = given.checked([each.id for each in run.plan.requirements], job.read)
             asked, taken = {each.id for each in wanted}, {each.id for each in suite.scenarios}
             scenarios = [  # an earlier scenario changes only through a correction
                 each.model_copy(update={"id": f"{each.id}.{len(taken)}"})
@@ -78,8 +67,8 @@ class Tester:
         if run.plan.phases:  # otherwise the base is the product, and nothing can fail on it
             prompt = render("tester/scenarios", wanted=wanted, some=bool(suite.written_for))
             tool = Tool("submit_scenarios", "Give your scenarios.", Scenarios, submit)
-            with self.job("scenarios", run.base, prompt) as query:
-                run.query_runner.decide(query, tool)
+            with open_job(run, "scenarios", run.base, prompt) as job:
+                run.query_runner.decide(job.query, tool)
         for each in stored.load_suite(run.store).scenarios:
             if each not in suite.scenarios:
                 self._record_change(f"Retired {each.id}, since {each.requirement} has changed.")
@@ -91,13 +80,12 @@ class Tester:
         own = [each for each in before.scenarios if each.requirement in ids]
         results = self.runner.results(own, commit, self._stop)
         disclosed = [id for id in ids if id in before.disclosed]
-        commands: list[str] = []
         unlanded = run.phases.unlanded()
         reminded = False
 
         def submit(given: GivenVerdict) -> str:
             nonlocal reminded
-            problems = self._problems(given, commit, ids, bool(commands))
+            problems = self._problems(given, commit, ids, job.has_tried())
             if any(problems.values()) and not (reminded or unlanded):
                 reminded = True
                 raise ToolError(render("tester/reconsider", **problems))
@@ -126,12 +114,12 @@ class Tester:
             "Add scenarios, or correct one that is itself wrong: give its id again, or `edits` to "
             "its files. They run at once, and again at every later verdict.",
             Revision,
-            lambda given: self._revise(given, commit),
+            lambda given: self._revise(given, commit, job.read),
         )
-        with self.job("verdict", commit, prompt, revise, on_command=commands.append) as query:
-            given = run.query_runner.decide(
-                query, Tool("submit_verdict", "Rule on each requirement.", GivenVerdict, submit)
-            )
+        answer = Tool("submit_verdict", "Rule on each requirement.", GivenVerdict, submit)
+        files = {path: text for each in own for path, text in each.files.items()}
+        with open_job(run, "verdict", commit, prompt, revise, files=files) as job:
+            given = run.query_runner.decide(job.query, answer)
         if unlanded:  # what may only lack the rest of the build is left to the last verdict
             waiting = {each.id for each in given.requirements if each.state == "unverified"}
             requirements = [each for each in requirements if each.id not in waiting]
@@ -188,9 +176,9 @@ class Tester:
             "untried": [id for id in mended if not has_tried and id not in unseen],
         }
 
-    def _revise(self, given: Revision, commit: str) -> str:
+    def _revise(self, given: Revision, commit: str, read: Callable[[str], str]) -> str:
         run = self._run
-        whole = given.checked([each.id for each in run.plan.requirements])
+        whole = given.checked([each.id for each in run.plan.requirements], read)
         old = {each.id: each for each in self.suite.scenarios}
         scenarios = [  # one that replaces a scenario for new behaviour is one too
             each.model_copy(update={"existing": each.existing and old.get(each.id, each).existing})
@@ -253,53 +241,3 @@ class Tester:
     def _record_change(self, text: str) -> None:
         stored.extend_verdicts(self._run.store, "scenario_changes", text)
         self._run.emit("scenario", text)
-
-    @contextmanager
-    def job(
-        self,
-        purpose: str,
-        commit: str,
-        prompt: str,
-        *tools: Tool[Any],
-        on_command: Callable[[str], None] = lambda _: None,
-    ) -> Iterator[Query]:
-        """A fresh context, with a workspace on `commit` that is opened when it is first used."""
-        run, stop, settings = self._run, self._stop, self._run.settings
-        # A goal that planning took whole reaches the tester whole.
-        limit = max(settings.context, min(settings.planning_context, 2 * weight(run.plan.goal)))
-        with ExitStack() as resources:
-
-            @cache
-            def workspace() -> Workspace:
-                opened = self._workspaces.open("cosaw.tester", commit, stop)
-                return resources.enter_context(closing(opened))
-
-            def sandbox() -> Sandbox:
-                on_command(purpose)
-                return workspace().sandbox
-
-            shell = shell_tool(sandbox, stop)
-            install = install_tool(lambda command: workspace().install(command, stop))
-            read = workspace_reader(workspace, run.store.folder / SCREENSHOTS, limit // 10)
-            documents = run.documents()
-            shared = render(
-                "tester/shared",
-                goal=fit(run.plan.goal, limit * 7 // 10),
-                requirements=run.plan.requirements,
-                documents={n: fit(t, limit // 6 // len(documents)) for n, t in documents.items()},
-                decisions=decisions_text(run.store),
-                attachments=attachments_text(run.store.attachments),
-                setup=run.plan.setup,
-                verify=run.plan.verify,
-                sandbox=run.describe_sandbox(),
-            )
-            yield Query(
-                Caller("tester", purpose, f"tester.{purpose}.{uuid.uuid4().hex[:6]}"),
-                render("tester/system"),
-                prompt,
-                limit,
-                stop,
-                [shell, read, install, *attachment_tools(run.store.attachments), *tools],
-                turns=TURNS,
-                shared=shared,
-            )

@@ -124,6 +124,28 @@ def test_one_case_of_a_shared_file_is_corrected_and_the_advisor_sees_only_that(r
     assert consent.first.count("+test $(sh double.sh") == 1 and "FAR AWAY" not in consent.first
 
 
+def test_a_file_is_handed_in_by_its_path_and_is_there_at_the_verdict(repo):
+    scenarios = [doubles(2) | {"command": "sh twice"}]
+    team = Team({"a": HELLO | RIGHT})
+
+    def script(request):
+        if "submit_scenarios" in request.tools:
+            if request.turn == 0:
+                return bash(request, "echo 'test $(sh double.sh 2) = 4 # SECRET' > twice")
+            path = "typo" if request.turn == 1 else "twice"
+            return call("submit_scenarios", scenarios=scenarios, files=[{"path": path}])
+        if "submit_verdict" in request.tools and request.turn == 0:
+            return bash(request, "cat twice")
+        return team(request)
+
+    result, requests = build(repo, script, BOTH, plan=PLAN)
+    assert result.ok and "twice" not in git(repo, "ls-tree", "dev")
+    assert asked(requests, role="tester", turn=2)[0].results[0].error
+    verdict = asked(requests, role="tester")[-1]
+    assert "These scenarios pass" in verdict.first and "SECRET" in verdict.last
+    assert not any("SECRET" in request.text for request in requests if request.role != "tester")
+
+
 def test_a_builder_that_hard_codes_the_example_is_caught_on_a_new_case(repo):
     work = {"a": HELLO | WRONG, "mend": {"double.sh": "echo 4\n"}, "really": RIGHT}
     team = replace(TEAM, work=work, amendments={"For 2": fix("mend"), "For 7": fix("really")})
