@@ -48,7 +48,12 @@ class Edit(BaseModel, extra="forbid"):
 
 def editing_tools(files: WorktreeFiles) -> list[Tool[Any]]:
     return [
-        Tool("write", "Create or replace a file.", Write, lambda ask: _write(files, ask)),
+        Tool(
+            "write",
+            "Create or replace a file in the checkout.",
+            Write,
+            lambda ask: _write(files, ask),
+        ),
         Tool(
             "edit",
             "Replace exact text, which must occur once unless `all` is set. Give all your changes "
