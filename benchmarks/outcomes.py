@@ -65,8 +65,9 @@ def passing(goal, files, folder):
     ]
     subprocess.run([*pip, "pytest>=9", "pytest-timeout", *goal.packages.split()], check=True)
     sandbox = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all"]
-    sandbox += ["--tmpfs", "/tmp", "--bind", folder, folder, "--chdir", folder, "--clearenv"]
-    sandbox += ["--setenv", "PYTHONPATH", f"{folder / goal.source}:{packages}"]
+    inside = Path("/tmp/graded")  # the same for every build, since a test's id may hold its path
+    sandbox += ["--tmpfs", "/tmp", "--bind", folder, inside, "--chdir", inside, "--clearenv"]
+    sandbox += ["--setenv", "PYTHONPATH", f"{inside / goal.source}:{inside / packages.name}"]
     for plugin in ("tally.py", "any_wording.py"):
         shutil.copy(Path(__file__).with_name(plugin), packages)
     pytest = [Path(sys.executable).resolve(), "-m", "pytest", "-q", "-p", "tally", "--timeout=20"]
