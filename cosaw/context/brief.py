@@ -46,7 +46,7 @@ class Delivery:
 class _Change(NamedTuple):
     files: str
     declarations: str
-    interface: str
+    interfaces: list[tuple[str, str]]  # the text of each file, and its public interface
 
 
 def design_for(plan: Plan, phase: Phase, documents: Mapping[str, str], limit: int) -> str:
@@ -181,7 +181,7 @@ class Briefs:
         requirements = fitted(_covered(self._plan(), phase), 0.5)
         share = room // 2 if phase.sections or len(self._plan().phases) == 1 else room // 5
         design = fitted(design_for(self._plan(), phase, self._documents(), share), 0.7)
-        deliveries = fitted(self._deliveries(phase, delivered, room * 2 // 3), 0.8)
+        deliveries = fitted(self._deliveries(phase, delivered, design, room * 2 // 3), 0.8)
         skills = fitted(self._skill_text(phase, room), 1)
         parts = {"situation": situation, "amendments": amendments, "deliveries": deliveries}
         parts["requirements"] = requirements
@@ -253,18 +253,20 @@ class Briefs:
             complete=COMPLETE,
         )
 
-    def _deliveries(self, phase: Phase, delivered: list[Delivery], limit: int) -> str:
+    def _deliveries(self, phase: Phase, delivered: list[Delivery], design: str, limit: int) -> str:
+        """What each delivery declares, but for the files that the `design` shows whole."""
         by_id = {each.phase: each for each in delivered}
         ranked = by_relevance(phase, {each.phase: each.title for each in delivered})
         described, others = ranked[:_DESCRIBED], ranked[_DESCRIBED:]
         items = []
         for done, each in enumerate(map(by_id.__getitem__, described)):
             change = self._delivered(each.base, each.commit)
-            wholes = {"files": change.files, "summary": each.summary, "interface": change.interface}
+            interface = "\n\n".join(said for text, said in change.interfaces if text not in design)
+            wholes = {"files": change.files, "summary": each.summary, "interface": interface}
             share = max(90, limit // (len(described) - done) - 70)
             item = {name: fit(wholes[name], share // 3) for name in ("files", "summary")}
             spent = sum(map(weight, item.values()))
-            item["interface"] = fit(change.interface, share - spent)
+            item["interface"] = fit(interface, share - spent)
             limit -= spent + weight(item["interface"]) + 70
             name = one_line(f"{each.phase}: {each.title}", 200)
             items.append({**item, "name": name, "shortened": item != wholes})
@@ -277,7 +279,7 @@ class Briefs:
         return _Change(
             files,
             "\n".join(filter(None, map(changed_declarations, diffs))),
-            "\n\n".join(filter(None, map(public_interface, diffs))),
+            [(diff.after or diff.path, said) for diff in diffs if (said := public_interface(diff))],
         )
 
     def _skill_text(self, phase: Phase, limit: int) -> str:

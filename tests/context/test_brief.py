@@ -199,3 +199,13 @@ def test_an_interface_changes_with_declarations_and_not_with_bodies(repo):
     assert first == interface("def new(self, x):\n        y = 2\n        return y")
     assert first != interface("def new(self, x, y):\n        return 1")
     assert [line[0] for line in first.splitlines()] == ["a", "-", " ", "+"]
+
+
+def test_a_file_that_the_design_shows_whole_is_not_described_again(repo):
+    same, planned = 'def tick():\n    "In UTC."\n', "def stop(): ...\n"
+    blocks = f"```python file=a.py\n{same}```\n```python file=b.py\n{planned}```"
+    delivery = deliver(repo, {"a.py": same, "b.py": "def halt(): ...\n"})
+    phases = CLOCK, EXPIRY | {"sections": ["Clock"]}
+    briefs, phase = briefs_for(repo, phases, {"DESIGN.md": f"## Clock\n{blocks}"})
+    brief = briefs.brief(phase, None, [delivery])
+    assert brief.count("In UTC.") == 1 and "def halt" in brief
