@@ -14,7 +14,6 @@ from cosaw.prompts import render
 from cosaw.review.subject import CheckResult, EarlierRound, ReviewSubject
 from cosaw.run.review_background import background
 from cosaw.sandbox.base import Sandbox
-from cosaw.state.records import AttemptRecord
 from cosaw.stop import Stop
 from cosaw.store.reviews import architect_key, keep_latest, review_key, share_key
 from cosaw.store.undos import is_exact_revert
@@ -114,7 +113,7 @@ def _subject(context: PhaseContext, code: Review | None) -> ReviewSubject:
         base=record.change.base,
         commit=record.change.commit,
         claim=record.attempt.summary,
-        note=f"{_note(record.attempt)}\n\n{notes.notes_for(run, context.phase)}".strip(),
+        note=f"{_note(context)}\n\n{notes.notes_for(run, context.phase)}".strip(),
         checks=tuple(record.definition.checks),
         background=replace(known, sandbox=run.describe_sandbox()),
         dependants=[f"{each.id} ({each.title})" for each in notes.dependants(run, context.id)],
@@ -145,9 +144,11 @@ def _copy(context: PhaseContext, commit: str, stop: Stop) -> Iterator[Sandbox]:
         yield copy.sandbox
 
 
-def _note(attempt: AttemptRecord) -> str:
+def _note(context: PhaseContext) -> str:
     """What cosaw itself has to tell the reviewers."""
-    why = attempt.rereview_reason or (render("run/repaired") if attempt.origin == "repair" else "")
+    attempt = context.record.attempt
+    collided = attempt.origin == "repair" and not context.phase.skeleton
+    why = attempt.rereview_reason or (render("run/repaired") if collided else "")
     if attempt.left_out:
         why += f"\n\nFiles that the agent made and left out: {', '.join(attempt.left_out)}"
     return why.strip()
