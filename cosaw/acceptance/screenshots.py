@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from cosaw.context.files import Files
 from cosaw.context.images import images_of
 from cosaw.context.query import Tool
-from cosaw.context.reading import Read, read_file
+from cosaw.context.reading import PAGE, Read, read_file
 from cosaw.files import write_atomically
 
 SCREENSHOTS = "screenshots"  # the folder in a run's store
@@ -18,7 +18,7 @@ def file_reader(files: Callable[[], Files], folder: Path, limit: int) -> Tool[Re
     """The images go to `folder`, numbered in the order in which they were seen."""
 
     def read(ask: Read) -> str:
-        text = read_file(files(), ask, limit)
+        text = read_file(files(), ask, min(limit, PAGE))
         for source in (image["source"] for image in images_of(text)):
             folder.mkdir(exist_ok=True)
             number = len(list(folder.iterdir())) + 1

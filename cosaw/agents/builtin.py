@@ -59,9 +59,8 @@ class BuiltinDriver:
         self._context = context = supervisor.context
         self._keep_alive = CacheKeepAlive(agents.cache_seconds)
         files, settings = supervisor.files, agents.settings
-        page = min(settings.context // 8, 9_500)
         readable = StoppableFiles(files, context.stop)
-        read, search, _ = reading_tools(readable, limit=page)
+        read, search, _ = reading_tools(readable, limit=settings.context // 8)
         explore = explorer_tool(agents.query_runner, files, settings, context.phase, context.stop)
         shared = supervisor.tools
         self._tools = [shared.bash, read, search, *editing_tools(files), explore, *shared.tools]

@@ -15,6 +15,7 @@ from cosaw.context.shorten import take
 from cosaw.text import BYTES_PER_TOKEN, clip, tokens
 
 _LISTING = 5_000
+PAGE = 9_500  # tokens; a conversation would cut the middle out of a longer result
 
 
 class Read(BaseModel, extra="forbid"):
@@ -41,7 +42,7 @@ class List(BaseModel, extra="forbid"):
 
 def reading_tools(files: Files, *, limit: int = 8_000) -> list[Tool[Any]]:
     """`limit` is the most tokens in one result."""
-    listing = min(limit, _LISTING)
+    limit, listing = min(limit, PAGE), min(limit, _LISTING)
     return [
         Tool(
             "read",

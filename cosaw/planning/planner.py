@@ -263,7 +263,7 @@ class Planner:
 
     def _tools(self) -> list[Tool[Any]]:
         """The same in every stage, since they open the cached prefix."""
-        read, *others = reading_tools(self._files, limit=min(16_000, self._limit // 10))
+        read, *others = reading_tools(self._files, limit=self._limit // 10)
 
         def read_and_keep(ask: Read) -> str:
             self.progress.read.append((ask.path, text := read.run(ask)))

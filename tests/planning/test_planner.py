@@ -352,3 +352,12 @@ def test_a_comment_takes_a_rejected_assumption_out_of_the_document_and_the_plan(
     assert revised.strip() == ANALYSIS.replace("Ten", "Five").strip()
     assert "Use five." in bench.payloads[0] and "Ten to a page." in bench.payloads[0]
     assert planning.plan("Use five.")[0].assumptions == ["Five to a page."]
+
+
+def test_a_long_file_is_read_in_pages_that_lack_no_line(bench):
+    commit(bench.repo, {"spec.txt": "".join(f"Rule {n} holds.\n" for n in range(1, 9000))})
+    bench.model.script = in_turn(call("read", path="spec.txt"), submit())
+    all_stages(planner(bench))
+    page = bench.model.requests[1].last
+    last = int(re.search(r"Lines 1-(\d+) of", page)[1])
+    assert re.findall(r"Rule (\d+) ", page) == [str(n) for n in range(1, last + 1)]
