@@ -4,6 +4,7 @@ import ast
 import posixpath
 import re
 import textwrap
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -13,6 +14,7 @@ from cosaw.testfiles import is_test_file
 
 _Declaration = tuple[str, ...]  # its words, after those of the declarations that enclose it
 
+_PARSING = threading.Lock()  # Python 3.11's parser shares its depth counter between threads
 _COMMENT = re.compile(r"\s*(?://|/\*|\*|#(?![\[!\w]))")
 _ATTRIBUTE = re.compile(r"\s*(?:@|#\[)")
 _PRIVATE = re.compile(r"[^(:=]*(?:(?<![\w.])(?:_(?!_\w+__\b)\w|#\w)|\bprivate\b)")
@@ -81,7 +83,7 @@ def _above(source: list[str], line: int) -> list[str]:
 
 
 def _docstrings(text: str) -> dict[int, str]:
-    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+    with _PARSING, suppress(SyntaxError, ValueError, RecursionError, MemoryError):
         return {
             node.lineno: docstring
             for node in ast.walk(ast.parse(text))

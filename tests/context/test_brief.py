@@ -1,3 +1,6 @@
+import gc
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from unittest import mock
 
@@ -209,3 +212,22 @@ def test_a_file_that_the_design_shows_whole_is_not_described_again(repo):
     briefs, phase = briefs_for(repo, phases, {"DESIGN.md": f"## Clock\n{blocks}"})
     brief = briefs.brief(phase, None, [delivery])
     assert brief.count("In UTC.") == 1 and "def halt" in brief
+
+
+def test_briefs_on_python_code_are_written_side_by_side(repo):
+    """Python 3.11's parser fails if a garbage collection lets another thread parse meanwhile."""
+    source = 'def tick():\n    "In UTC."\n' + "    x = [[[f(1), {2: 3}]]]\n" * 500
+    delivery = deliver(repo, {"a.py": source})
+
+    def brief(depth):
+        if depth:
+            return brief(depth - 1)
+        briefs, phase = briefs_for(repo)
+        return briefs.brief(phase, None, [delivery])
+
+    gc.callbacks.append(lambda *_: time.sleep(0.001))
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            assert all("In UTC." in each for each in pool.map(brief, range(8)))
+    finally:
+        gc.callbacks.pop()
