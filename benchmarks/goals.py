@@ -174,12 +174,13 @@ def base_files(goal):
     """The kept files. Of a described module there is its reference and, if it is kept, a stub."""
     files = {".gitignore": b".venv/\n__pycache__/\n"}
     for path, data in release(goal.base).items():
-        kept = any(fnmatch(path, p) for p in goal.keep) and ".egg-info" not in path
+        if ".egg-info" in path or (goal.described and is_test(path)):
+            continue
         if any(fnmatch(path, p) for p in goal.described):
             page = Path("reference", *Path(path).parts[-2:]).with_suffix(".txt")
             files[str(page)] = stubs.reference(data).encode()
             data = stubs.stub(data).encode()
-        if kept and not (goal.described and is_test(path)):
+        if any(fnmatch(path, p) for p in goal.keep):
             files[path] = data
     return files
 
