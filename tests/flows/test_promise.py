@@ -45,7 +45,7 @@ def test_only_reviewed_changes_land_and_only_on_checked_trees(repo, tmp_path, se
             return say("I approve.")
         if luck < 0.25:
             return revise(f"Doubt {luck}").after(luck)
-        approved[request.phase, request.checkpoint].update(changed(request.first))
+        approved[request.phase, request.checkpoint].update(changed(request.told))
         return approve().after(luck / 5)
 
     result, requests = build(
@@ -63,7 +63,7 @@ def test_only_reviewed_changes_land_and_only_on_checked_trees(repo, tmp_path, se
         assert before >= set(each.depends_on)
         before.add(each.id)
         for gate in ("code", "final"):
-            shown = [r.first for r in requests if (r.phase, r.checkpoint) == (each.id, gate)]
+            shown = [r.told for r in requests if (r.phase, r.checkpoint) == (each.id, gate)]
             lines = changed(git(repo, "show", "--format=", commit))
             assert set(lines) <= {line for payload in shown for line in changed(payload)}
             assert set(changed(shown[-1])) <= approved[each.id, gate]
